@@ -1,0 +1,36 @@
+"""Bayesian Evidential Learning of geological CO2 storage.
+
+Names load on first use, so that `import belkit` is instant.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "flow.model": ["Aquifer", "Fluids", "Well"],
+    "flow.simulation": ["simulate"],
+    "flow.traps": ["find_traps"],
+    "io.maps": ["read_map"],
+    "stats.falsification": ["falsify"],
+    "stats.sensitivity": ["dgsa"],
+    "stats.direct": ["DirectForecast"],
+    "stats.esmda": ["EsmdaForecast"],
+    "stats.tuned": ["TunedForecast"],
+    "stats.checks": ["cross_validate", "learning_curve", "posterior_check"],
+    "stats.decisions": ["decide", "value_of_information"],
+    "study.study": ["Study"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'belkit' has no attribute {name!r}")
+    return getattr(import_module(f"belkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

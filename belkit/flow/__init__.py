@@ -1,0 +1,1 @@
+"""Two-phase flow under a caprock. Knows no statistics."""

@@ -1,0 +1,1 @@
+"""The statistics of BEL: arrays in, arrays out, members in rows. Knows no CO2."""

@@ -1,0 +1,1 @@
+"""A study joins flow, statistics and files."""
