@@ -1,0 +1,205 @@
+"""Turn users' ensembles and observations into plain arrays, and refuse the usual accidents."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from belkit.stats.labels import axes, few, indexes, match
+from belkit.stats.markers import markers, suspect_columns
+from belkit.stats.noise import Noise
+
+__all__ = ["Members", "Noise", "failed_members", "members", "observations", "paired"]
+
+MIN_MEMBERS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """An ensemble of N members with p values each.
+
+    `values` is (N, p), finite, and may share memory with the input: never write to it. `shape` is one
+    member's shape before flattening. `names` are positions unless `named`. `outside` (p,) marks the
+    columns that were NaN in every member, as beyond a map's outline; `values` holds zeros there.
+    """
+
+    values: np.ndarray
+    names: pd.Index
+    labels: pd.Index | None
+    shape: tuple[int, ...]
+    outside: np.ndarray
+    named: bool
+
+    def take(self, rows: np.ndarray) -> "Members":
+        """The members at the positions `rows`."""
+        return replace(self, values=self.values[rows], names=self.names[rows])
+
+    def restore(self, samples: np.ndarray) -> np.ndarray:
+        """`samples` (..., p) with NaN put back in the columns `outside`."""
+        return np.where(self.outside, np.nan, samples) if self.outside.any() else samples
+
+    def label(self, column: int | np.integer) -> str:
+        """A column's name, for a message."""
+        return f"value {column if self.labels is None else self.labels[column]}"
+
+
+def members(x: Any, name: str) -> Members:
+    """Check an array, list, DataFrame, Series or DataArray, members first. Messages call it `name`."""
+    if isinstance(x, Members):
+        return x
+    ensemble, failed = _read(x, name)
+    if failed:
+        reasons = few([f"member {member} {reason}" for member, reason in failed.items()])
+        raise ValueError(
+            f"{name} has failed members: {reasons}. Run them again or drop them from every table; "
+            "belkit.stats.inputs.failed_members lists them."
+        )
+    require_enough(len(ensemble.values), name)
+    return ensemble
+
+
+def require_enough(count: int, name: str) -> None:
+    """Refuse an ensemble too small to learn from."""
+    if count < MIN_MEMBERS:
+        raise ValueError(
+            f"{name} has {count} members, and at least {MIN_MEMBERS} are needed. "
+            "Simulate more or, if members are in columns, transpose it."
+        )
+
+
+def failed_members(x: Any) -> dict[Hashable, str]:
+    """The members that `members` would refuse, each with its reason."""
+    return _read(x, "The ensemble")[1]
+
+
+def paired(d: Any, h: Any, names: tuple[str, str] = ("d", "h")) -> tuple[Members, Members]:
+    """Check two tables of the same members, and put the second in the order of the first."""
+    first, second = members(d, names[0]), members(h, names[1])
+    order = member_order(first.names if first.named else len(first.names), second, names)
+    return first, second if (np.diff(order) == 1).all() else second.take(order)
+
+
+def member_order(first: pd.Index | int, second: Members, names: tuple[str, str]) -> np.ndarray:
+    """The row in `second` of each member of a first table, given as its names or only their count."""
+    count = first if isinstance(first, int) else len(first)
+    if count != len(second.names):
+        odd = range(*sorted((count, len(second.names))))
+        if isinstance(first, pd.Index) and second.named:
+            odd = first.symmetric_difference(second.names, sort=False)
+        raise ValueError(
+            f"{names[0]} has {count} members and {names[1]} has {len(second.names)}, which leaves "
+            f"member {few(odd) or 'names repeated'} unmatched. Give the same members in both, one per row."
+        )
+    if isinstance(first, int) or not second.named:
+        return np.arange(count)
+    return match(first, second.names, *names, what="member names")
+
+
+def observations(d_obs: Any, d: Members, noise: Noise) -> tuple[np.ndarray, bool]:
+    """Observations as (m, p) in the order of `d`'s values, and whether a single one was given.
+
+    Gaps stay NaN, for the caller to skip. So do values where `d` is `outside`.
+    """
+    observed, p = _numbers(d_obs, "d_obs"), d.values.shape[1]
+    single = observed.ndim <= max(len(d.shape), 1) and not (p == 1 and observed.size > 1)
+    labels = axes(d_obs, 0 if single else 1)
+    given = observed.shape
+    observed = observed.reshape(1, -1) if single else observed.reshape(len(observed), -1)
+    if labels is not None and d.labels is not None:
+        observed = observed[:, match(d.labels, labels, "d", "d_obs", what="times or labels")]
+    elif observed.shape[1] != p or (len(given) > 1 + (not single) and given[not single :] != d.shape):
+        if not (given[1:] == (p,) and len(d.shape) > 1):
+            raise ValueError(
+                f"d_obs has shape {given}, but each member of d has shape {d.shape or (1,)}. "
+                "Give the same values in the same order, with NaN for those not measured."
+            )
+        observed, single = observed.reshape(-1, p), False
+    observed = d.restore(observed)
+    if np.isnan(observed).all(axis=1).any():
+        raise ValueError("d_obs has an observation that is NaN throughout. Give at least one measured value.")
+    _refuse_impossible(observed, d, noise)
+    return observed, single
+
+
+def within_reach(observed: np.ndarray, d: Members, noise: Noise) -> np.ndarray:
+    """`observed` (m, p), clipped to what could be a measurement of the same thing as `d`.
+
+    That is five of the prior's ranges beyond its extremes: about 30 standard deviations, if Gaussian.
+    Where the prior is constant or heavy-tailed its range says little, so the limit is far wider.
+    """
+    low, high = d.values.min(axis=0), d.values.max(axis=0)
+    span = high - low
+    reach = 5 * span + 10 * noise.scale
+    beyond = np.flatnonzero(((observed < low - reach) | (observed > high + reach)).any(axis=0))
+    if beyond.size:
+        lower, upper = np.quantile(d.values[:, beyond], [0.25, 0.75], axis=0)
+        irregular = beyond[span[beyond] >= 10 * (upper - lower)]
+        reach[irregular] += 30 * span.max()
+    return np.clip(observed, low - reach, high + reach)
+
+
+def _refuse_impossible(observed: np.ndarray, d: Members, noise: Noise) -> None:
+    impossible = np.argwhere(np.abs(observed - within_reach(observed, d, noise)) > 0)
+    if len(impossible):
+        row, column = impossible[0]
+        which = f"Observation {row} of d_obs" if len(observed) > 1 else "d_obs"
+        raise ValueError(
+            f"{which} is far beyond anything the prior can give: {observed[row, column]:g} at "
+            f"{d.label(column)}, where the members span {d.values[:, column].min():g} to "
+            f"{d.values[:, column].max():g}. Check its units (percent for a fraction?), write gaps as NaN, "
+            "or widen the prior."
+        )
+
+
+def _numbers(x: Any, name: str) -> np.ndarray:
+    try:
+        if isinstance(x, pd.DataFrame | pd.Series):
+            return x.to_numpy(dtype=float, na_value=np.nan)
+        return np.ma.filled(x.astype(float), np.nan) if np.ma.isMaskedArray(x) else np.asarray(x, dtype=float)
+    except (TypeError, ValueError) as error:
+        sizes = [np.size(row) for row in x] if isinstance(x, list | tuple) else []
+        usual = max(set(sizes), key=sizes.count, default=0)
+        odd = [f"member {i} has {size}" for i, size in enumerate(sizes) if size != usual]
+        cause = f"most members have {usual} values, but {few(odd)}" if odd else error
+        raise ValueError(f"{name} must be a rectangular table of numbers: {cause}.") from error
+
+
+def _read(x: Any, name: str) -> tuple[Members, dict[Hashable, str]]:
+    if "member" in getattr(x, "dims", ())[1:]:
+        x = x.transpose("member", ...)
+    array = _numbers(x, name)
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError(f"{name} has shape {array.shape}. Give a table with one row per member.")
+    values, labelled = array.reshape(len(array), -1), indexes(x)
+    low, high = values.min(axis=0), values.max(axis=0)
+    finite = np.isfinite(low) & np.isfinite(high)
+    outside = np.zeros_like(finite) if finite.all() else np.isnan(values).all(axis=0)
+    if outside.any() and not outside.all():
+        values = np.where(outside, 0.0, values)
+    named = labelled is not None and (not hasattr(x, "dims") or x.dims[0] in x.coords)
+    names = labelled[0] if labelled else pd.RangeIndex(len(values))
+    ensemble = Members(values, names, axes(x, 1), array.shape[1:], outside, named)
+    columns = suspect_columns(np.where(finite, low, 0.0), np.where(finite, high, 0.0))
+    if not finite.all():
+        columns = np.union1d(columns, np.flatnonzero(~finite & (~outside | outside.all())))
+    return ensemble, _failures(ensemble, columns)
+
+
+def _failures(ensemble: Members, columns: np.ndarray) -> dict[Hashable, str]:
+    """The first fault of each failed member, looking only at `columns`."""
+    reasons: dict[int, str] = {}
+    step = max(1, 2_000_000 // len(ensemble.values))
+    for start in range(0, len(columns), step):
+        chunk = columns[start : start + step]
+        block = ensemble.values[:, chunk]
+        finite = np.isfinite(block)
+        bad = ~finite | markers(np.where(finite, block, np.nan))
+        for row in np.flatnonzero(bad.any(axis=1)):
+            column = chunk[bad[row].argmax()]
+            value = ensemble.values[row, column]
+            fault = "is NaN" if np.isnan(value) else f"holds {value:g}, a failed run's marker,"
+            reasons.setdefault(int(row), f"{fault} at {ensemble.label(column)}")
+    names = ensemble.names.tolist() if reasons else []
+    return {names[row]: reasons[row] for row in sorted(reasons)}
