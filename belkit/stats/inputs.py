@@ -123,6 +123,14 @@ def observations(d_obs: Any, d: Members, noise: Noise) -> tuple[np.ndarray, bool
     return observed, single
 
 
+def one_observation(d_obs: Any, d: Members, noise: Noise) -> np.ndarray:
+    """`observations`, where only one makes sense: (p,)."""
+    observed = observations(d_obs, d, noise)[0]
+    if len(observed) > 1:
+        raise ValueError(f"d_obs holds {len(observed)} observations. Test them one at a time.")
+    return observed[0]
+
+
 def within_reach(observed: np.ndarray, d: Members, noise: Noise) -> np.ndarray:
     """`observed` (m, p), clipped to what could be a measurement of the same thing as `d`.
 
