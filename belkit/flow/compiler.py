@@ -1,0 +1,32 @@
+"""How the solver's loops are compiled."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import event
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile with numba: cached on disk, and free of the GIL so that members run on threads.
+
+    numba's cache does not notice changes in another file, so a compiled function only calls its own file's.
+    """
+    fast = {"contract", "reassoc", "arcp", "nsz", "nnan"}
+    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fast)(function)
+
+
+class _Notice(event.Listener):
+    told = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("belkit."):
+            self.told = True
+            print("belkit is compiling its simulator. This happens once after an install.", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

@@ -1,0 +1,210 @@
+"""What a simulation is given: an aquifer, its fluids and wells. Metres, years, Mt, mD, Pa s."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+import xarray as xr
+
+from belkit.io.grids import align
+
+Property = float | xr.DataArray | np.ndarray
+Box = tuple[float, float, float, float]
+
+GRAVITY = 9.80665
+MAX_CELLS = 2_000_000
+BYTES_PER_CELL = 3_000
+
+
+@dataclass(frozen=True, eq=False)
+class Aquifer:
+    """A formation between its caprock and its base. It extends where top and thickness are both known.
+
+    top: map of depth (m). A map that is negative throughout is read as elevation.
+    thickness (m), porosity (fraction), permeability (mD): numbers or maps, aligned to the top's grid.
+    closed: boxes (x_min, x_max, y_min, y_max) inside which the boundary is sealed. Elsewhere it is open.
+    """
+
+    top: xr.DataArray
+    thickness: Property
+    porosity: Property
+    permeability: Property
+    closed: Sequence[Box] = ()
+    inside: np.ndarray = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        top = _north_up(self.top)
+        inside = np.isfinite(top.values) & np.isfinite(_on_grid(self.thickness, top, "thickness"))
+        _check_size(int(inside.sum()))
+        object.__setattr__(self, "inside", inside)
+        object.__setattr__(self, "top", top.copy(data=_depths(np.where(inside, top.values, np.nan))))
+        for name in ("thickness", "porosity", "permeability"):
+            values = np.full(inside.shape, np.nan)
+            values[inside] = self.cells(getattr(self, name), name)
+            object.__setattr__(self, name, self.top.copy(data=values))
+        self._check_units()
+
+    @property
+    def spacing(self) -> tuple[float, float]:
+        """The cells' size (dx, dy) in metres. A map one cell wide has square cells."""
+        steps = [float(c[-1] - c[0]) / (len(c) - 1) for c in self.axes if len(c) > 1]
+        return steps[0], steps[-1]
+
+    @property
+    def axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The cell centres (x, y)."""
+        return self.top.coords.variables["x"].values, self.top.coords.variables["y"].values
+
+    def cells(self, values: Property, name: str) -> np.ndarray:
+        """A positive property at each of the aquifer's cells, row by row."""
+        found = _on_grid(values, self.top, name)[self.inside]
+        bad = np.flatnonzero(~((found > 0) & np.isfinite(found)))
+        if bad.size:
+            raise ValueError(
+                f"{name} must be positive throughout the aquifer, but it is {found[bad[0]]:g} at "
+                f"{self.place(bad[0])} ({bad.size} of {found.size} cells). To leave cells out of the "
+                "aquifer, make the top or the thickness NaN there."
+            )
+        return found
+
+    def place(self, cell: int) -> str:
+        """Where a cell is, for messages."""
+        row, column = np.argwhere(self.inside)[cell]
+        return f"x={self.axes[0][column]:.0f}, y={self.axes[1][row]:.0f}"
+
+    def locate(self, x: float, y: float, what: str = "The well") -> tuple[int, int]:
+        """The (row, column) of the cell that holds a point."""
+        (xs, ys), (dx, dy) = self.axes, self.spacing
+        row, column = np.floor((y - ys[0]) / dy + 0.5), np.floor((x - xs[0]) / dx + 0.5)
+        if not (0 <= row < len(ys) and 0 <= column < len(xs) and self.inside[int(row), int(column)]):
+            rows, columns = np.nonzero(self.inside)
+            nearest = int(np.argmin(np.hypot(xs[columns] - x, ys[rows] - y)))
+            raise ValueError(
+                f"{what} at x={x:.10g}, y={y:.10g} is outside the aquifer, whose nearest cell is at "
+                f"{self.place(nearest)}. Give coordinates in metres, in the map's projection."
+            )
+        return int(row), int(column)
+
+    def _check_units(self) -> None:
+        (xs, ys), spacing = self.axes, self.spacing
+        if max(spacing) <= 0.5 and np.abs(xs).max() <= 360 and np.abs(ys).max() <= 90:
+            raise ValueError(
+                f"The map's coordinates look like degrees (cells of {spacing[0]:g} by {spacing[1]:g}). "
+                "Project it to metres, for example to UTM."
+            )
+        if (largest := np.nanmax(np.asarray(self.porosity))) > 1:
+            raise ValueError(f"porosity reaches {largest:g}: give it as a fraction, not in percent.")
+        if (largest := np.nanmax(np.asarray(self.permeability))) < 1e-6:
+            raise ValueError(
+                f"permeability is at most {largest:g}, which looks like m2. Give it in mD (1 mD = 9.87e-16 m2)."
+            )
+        for box in self.closed:
+            if np.shape(box) != (4,) or not (box[0] <= box[1] and box[2] <= box[3]):
+                raise ValueError(f"closed takes boxes (x_min, x_max, y_min, y_max), not {box}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Fluids:
+    """CO2 and brine: densities in kg/m3, viscosities in Pa s. CO2's two are numbers or maps.
+
+    dissolution_rate: kg of CO2 a year per m2 of pore area under the plume; 0 turns dissolution off.
+    solubility: kg of CO2 that one m3 of brine can hold.
+    """
+
+    co2_density: Property = 700.0
+    co2_viscosity: Property = 6e-5
+    brine_density: float = 1020.0
+    brine_viscosity: float = 8e-4
+    residual_brine: float = 0.11
+    residual_co2: float = 0.21
+    dissolution_rate: float = 0.0
+    solubility: float = 53.0
+
+    def __post_init__(self) -> None:
+        for name in ("brine_density", "brine_viscosity"):
+            if not 0 < getattr(self, name) < np.inf:
+                raise ValueError(f"{name} must be positive, not {getattr(self, name)}.")
+        for name in ("residual_brine", "residual_co2", "dissolution_rate", "solubility"):
+            if not 0 <= getattr(self, name) < np.inf:
+                raise ValueError(f"{name} must be zero or more, not {getattr(self, name)}.")
+        if self.residual_brine + self.residual_co2 >= 1:
+            raise ValueError("residual_brine and residual_co2 are fractions that must sum to less than 1.")
+
+
+@dataclass(frozen=True)
+class Well:
+    """An injector at (x, y) that puts in `rate` Mt a year for `years` years, from year `start`.
+
+    Lists make a schedule: `rate=[2, 0, 5], years=[10, 5, 20]` injects, pauses and injects again.
+    """
+
+    x: float
+    y: float
+    rate: float | Sequence[float]
+    years: float | Sequence[float]
+    start: float = 0.0
+
+    def __post_init__(self) -> None:
+        rates, years = np.atleast_1d(self.rate), np.atleast_1d(self.years)
+        if rates.shape != years.shape or not rates.size:
+            raise ValueError(f"A well's schedule has {rates.size} rates but {years.size} lengths in years.")
+        for name, values in (("rate", rates), ("years", years), ("start", np.array([self.start]))):
+            if not np.all(np.isfinite(values) & (values >= 0)):
+                raise ValueError(f"A well's {name} must be zero or more, not {getattr(self, name)}.")
+
+    @property
+    def periods(self) -> list[tuple[float, float, float]]:
+        """(first year, last year, rate) of each part of the schedule."""
+        edges = self.start + np.cumsum([0, *np.atleast_1d(self.years)])
+        rates = np.atleast_1d(self.rate)
+        return [(float(a), float(b), float(r)) for (a, b), r in zip(pairwise(edges), rates, strict=True)]
+
+    def injected(self, times: np.ndarray) -> np.ndarray:
+        """Mt put in by each of these years."""
+        return np.sum([rate * (np.clip(times, a, b) - a) for a, b, rate in self.periods], axis=0)
+
+
+def _north_up(top: xr.DataArray) -> xr.DataArray:
+    if not isinstance(top, xr.DataArray) or set(top.dims) != {"x", "y"} or not {"x", "y"} <= set(top.coords):
+        raise ValueError("top must be a map with coordinates x and y, as read_map returns.")
+    if top.size < 2:
+        raise ValueError("top needs at least two cells, to tell their size.")
+    for axis in ("x", "y"):
+        steps = np.diff(top[axis].values)
+        if steps.size and not (steps[0] != 0 and np.ptp(steps) <= 1e-3 * abs(steps[0])):
+            raise ValueError(f"The top's cells must be evenly spaced, but along {axis} they are not.")
+        if steps.size and steps[0] < 0:
+            top = top.isel({axis: slice(None, None, -1)})
+    return top if top.dims == ("y", "x") else top.transpose("y", "x")
+
+
+def _on_grid(values: Property, top: xr.DataArray, name: str) -> np.ndarray:
+    if isinstance(values, xr.DataArray) and values.ndim:
+        same = values.dims == top.dims and all(
+            np.array_equal(values.coords.variables.get(axis, ()), top.coords.variables[axis]) for axis in "xy"
+        )
+        values = values.values if same else align(values.rename(name), top).values
+    if np.shape(values) not in ((), top.shape):
+        raise ValueError(f"{name} has shape {np.shape(values)}, but the top has {top.shape}.")
+    return np.broadcast_to(np.asarray(values, float), top.shape)
+
+
+def _depths(top: np.ndarray) -> np.ndarray:
+    low, high = np.nanmin(top), np.nanmax(top)
+    if low < 0 < high:
+        raise ValueError(
+            f"The top has mixed signs ({low:g} to {high:g} m), so it is neither depth nor elevation "
+            "throughout. Check the map for an undeclared no-data value."
+        )
+    return np.abs(top, dtype=float)
+
+
+def _check_size(cells: int) -> None:
+    if not cells:
+        raise ValueError("The aquifer has no cells: the top and thickness maps do not overlap, or are empty.")
+    if cells > MAX_CELLS:
+        raise ValueError(
+            f"The aquifer has {cells:,} cells, above the limit of {MAX_CELLS:,}: one run would need about "
+            f"{cells * BYTES_PER_CELL / 1e9:.0f} GB of memory. Coarsen the maps."
+        )

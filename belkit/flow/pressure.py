@@ -1,0 +1,215 @@
+"""The pressure solve: a sparse Cholesky factorisation that only redoes what the plume has changed.
+
+Nested dissection cuts the map in two along a line of cells, and each half again. Each piece is a node with a
+small dense matrix, its *front*: its own cells, the cells that border it, and the right-hand side. Eliminating
+its own cells leaves a Schur complement that its parent adds up. A node without CO2 below it keeps its
+complement from step to step, so the far field is eliminated once, wherever the wells are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from belkit.flow.compiler import compiled
+from belkit.flow.mesh import Mesh
+
+_LEAF_CELLS = 12
+_NODE = np.dtype(
+    [(name, np.int64) for name in ("parent", "child", "sibling", "own", "size", "first", "offset", "stale")]
+    + [(name, np.int64) for name in ("south", "north", "west", "east")]
+)
+
+
+class Factor(NamedTuple):
+    """Parents come before their children. A front's upper triangle is packed by rows from its `offset`."""
+
+    nodes: np.ndarray
+    cells: np.ndarray  # each front's cells from its `first`: own ones, border, then n for the right-hand side
+    in_parent: np.ndarray  # beside `cells`: the position in the parent's front
+    owner: np.ndarray  # (n,) the node that eliminates each cell
+    link: np.ndarray  # (n, 4) how far right of the diagonal each neighbour stands; 0 if not in this row
+    fronts: np.ndarray
+
+
+def plan(mesh: Mesh) -> Factor:
+    """Dissect the mesh. Every node starts stale."""
+    n = mesh.depth.size
+    nodes = np.zeros(2 * n + 2, _NODE)
+    room = 8 * n + 2 * n * int(np.log2(n + 1)) + 64
+    cells, in_parent = np.empty(room, np.uint32), np.empty(room, np.uint32)
+    owner, link = np.empty(n, np.uint32), np.zeros((n, 4), np.uint32)
+    count, length = _dissect(mesh.number, mesh.neighbours, nodes, cells, in_parent, owner, link)
+    return Factor(nodes[:count], cells, in_parent, owner, link, np.empty(length))
+
+
+@compiled
+def _dissect(
+    number: np.ndarray,
+    neighbours: np.ndarray,
+    nodes: np.ndarray,
+    cells: np.ndarray,
+    in_parent: np.ndarray,
+    owner: np.ndarray,
+    link: np.ndarray,
+) -> tuple[int, int]:
+    n = len(neighbours)
+    position, piece = np.zeros(n + 1, np.int64), np.full(n + 1, -1)
+    nodes[0].north, nodes[0].east = number.shape
+    nodes[0].parent = -1
+    count, index, used, length = 1, 0, 0, 0
+    while index < count:
+        node = nodes[index]
+        south, north, west, east, total = node.north, node.south, node.east, node.west, 0
+        for row in range(node.south, node.north):
+            for column in range(node.west, node.east):
+                if number[row, column] < n:
+                    piece[number[row, column]] = index
+                    south, north = min(south, row), max(north, row + 1)
+                    west, east = min(west, column), max(east, column + 1)
+                    total += 1
+        if total > _LEAF_CELLS:
+            for half in range(count, count + 2):
+                part = nodes[half]
+                part.south, part.north, part.west, part.east, part.parent = south, north, west, east, index
+            node.child, node.sibling = count, count + 1
+            count += 2
+            if north - south > east - west:
+                south = (south + north) // 2
+                north = south + 1
+                nodes[node.child].north, nodes[node.sibling].south = south, north
+            else:
+                west = (west + east) // 2
+                east = west + 1
+                nodes[node.child].east, nodes[node.sibling].west = west, east
+        node.first, node.offset, node.stale = used, length, 1
+        for row in range(south, north):
+            for column in range(west, east):
+                if number[row, column] < n:
+                    cells[used], owner[number[row, column]] = number[row, column], index
+                    used += 1
+        node.own = used - node.first
+        if node.parent >= 0:
+            parent = nodes[node.parent]
+            for at in range(parent.size):
+                cell = cells[parent.first + at]
+                borders = cell == n
+                for side in range(0 if borders else 4):
+                    borders |= piece[neighbours[cell, side]] == index
+                if borders:
+                    cells[used], in_parent[used] = cell, at
+                    used += 1
+        else:
+            cells[used] = n
+            used += 1
+        node.size = used - node.first
+        length += node.size * (node.size + 1) // 2
+        for at in range(node.first, used - 1):
+            position[cells[at]] = at
+        for at in range(node.first, node.first + node.own):
+            for side in range(4):
+                link[cells[at], side] = max(position[neighbours[cells[at], side]] - at, 0)
+        index += 1
+    return count, length
+
+
+@compiled
+def solve(
+    factor: Factor,
+    cell_faces: np.ndarray,
+    ends: np.ndarray,
+    conductance: np.ndarray,
+    drift: np.ndarray,
+    source: np.ndarray,
+    changed: np.ndarray,
+    pressure: np.ndarray,
+    flux: np.ndarray,
+) -> None:
+    """Fill `pressure` (n + 1) and `flux` so that each cell's outflow equals its source.
+
+    flux = conductance (p_first - p_second) + drift, with p = 0 outside. `changed` lists the cells whose
+    source or faces differ from the last call's.
+    """
+    nodes, cells, in_parent, owner, link, fronts = factor
+    for cell in changed:
+        nodes[owner[cell]].stale = 1
+    scratch = np.empty(len(pressure) + 4)
+    for index in range(len(nodes) - 1, -1, -1):
+        node = nodes[index]
+        if not node.stale:
+            continue
+        node.stale = 0
+        if node.parent >= 0:
+            nodes[node.parent].stale = 1
+        size = node.size
+        for at in range(uint64(node.offset), uint64(node.offset + size * (size + 1) // 2)):
+            fronts[at] = 0.0
+        for row in range(node.own):
+            cell, diagonal = cells[node.first + row], _row(node.offset, size, row) + row
+            total, balance = 0.0, source[cell]
+            for side in range(4):
+                face = cell_faces[cell, side]
+                total += conductance[face]
+                balance += -drift[face] if ends[face, 0] == cell else drift[face]
+                fronts[diagonal + link[cell, side]] = -conductance[face]
+            # The margin keeps a sealed island, whose pressure is arbitrary, from being singular.
+            fronts[diagonal] = total * (1 + 1e-14) + 1e-30
+            fronts[diagonal + size - 1 - row] = balance
+        if node.child:
+            _add_complement(fronts, in_parent, node, nodes[node.child])
+            _add_complement(fronts, in_parent, node, nodes[node.sibling])
+        _eliminate(fronts, node.offset, size, node.own, scratch)
+
+    pressure[-1] = -1.0
+    for index in range(len(nodes)):
+        node = nodes[index]
+        for at in range(node.own, node.size):
+            scratch[uint64(at)] = pressure[cells[uint64(node.first + at)]]
+        for row in range(node.own - 1, -1, -1):
+            start, total = uint64(_row(node.offset, node.size, row)), 0.0
+            for at in range(uint64(row + 1), uint64(node.size)):
+                total += fronts[start + at] * scratch[at]
+            scratch[row] = pressure[cells[node.first + row]] = -total * fronts[start + uint64(row)]
+    pressure[-1] = 0.0
+    for face in range(len(flux)):
+        flux[face] = conductance[face] * (pressure[ends[face, 0]] - pressure[ends[face, 1]]) + drift[face]
+
+
+@compiled
+def _row(offset: int, size: int, row: int) -> int:
+    """Where column 0 of this row of a packed triangle would be."""
+    return offset + row * size - ((row * (row + 1)) >> 1)
+
+
+@compiled
+def _add_complement(fronts: np.ndarray, in_parent: np.ndarray, node: np.record, child: np.record) -> None:
+    first = uint64(child.first)
+    for row in range(child.own, child.size - 1):
+        source = uint64(_row(child.offset, child.size, row))
+        target = uint64(_row(node.offset, node.size, np.int64(in_parent[child.first + row])))
+        for at in range(uint64(row), uint64(child.size)):
+            fronts[target + in_parent[first + at]] += fronts[source + at]
+
+
+@compiled
+def _eliminate(fronts: np.ndarray, offset: int, size: int, own: int, scratch: np.ndarray) -> None:
+    """LDL' of the first `own` rows, four pivots at a pass. Diagonals are left inverted."""
+    for row in range(size - 1):
+        target, pivots = uint64(_row(offset, size, row)), min(row, own)
+        r, end = uint64(row), uint64(size)
+        for pivot in range(0, pivots - 3, 4):
+            a, b = uint64(_row(offset, size, pivot)), uint64(_row(offset, size, pivot + 1))
+            c, d = uint64(_row(offset, size, pivot + 2)), uint64(_row(offset, size, pivot + 3))
+            wa, wb = fronts[a + r] * scratch[pivot], fronts[b + r] * scratch[pivot + 1]
+            wc, wd = fronts[c + r] * scratch[pivot + 2], fronts[d + r] * scratch[pivot + 3]
+            for at in range(r, end):
+                fronts[target + at] -= (
+                    wa * fronts[a + at] + wb * fronts[b + at] + wc * fronts[c + at] + wd * fronts[d + at]
+                )
+        for pivot in range(pivots & ~3, pivots):
+            a = uint64(_row(offset, size, pivot))
+            wa = fronts[a + r] * scratch[pivot]
+            for at in range(r, end):
+                fronts[target + at] -= wa * fronts[a + at]
+        if row < own:
+            scratch[row] = fronts[target + r] = 1 / fronts[target + r]

@@ -1,0 +1,134 @@
+"""Time stepping: one pressure solve at the middle of each step, then transport across the whole of it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from belkit.flow import pressure, transport
+from belkit.flow.mesh import Mesh, build_mesh
+from belkit.flow.model import GRAVITY, Aquifer, Fluids, Well
+from belkit.flow.traps import spill_depths
+
+KG_PER_MT = 1e9
+
+# Steps are sized so that the total flux's change shifts this share of the CO2's motion.
+_FLUX_CHANGE = 0.1
+_MAX_GROWTH = 1.6
+_SUB,_PRE,_TOL,_PTOL=24,4,1.,1.
+
+
+class Solver:
+    """One run's state. `columns` holds the cells and, last, the outside; `run` moves it through time."""
+
+    def __init__(self, aquifer: Aquifer, wells: Sequence[Well], fluids: Fluids) -> None:
+        self.mesh = mesh = build_mesh(aquifer)
+        self.wells = [(well, int(mesh.number[aquifer.locate(well.x, well.y)])) for well in wells]
+        self.spill_depth = spill_depths(mesh)[0]
+        for well, cell in self.wells:
+            if np.isinf(self.spill_depth[cell]):
+                raise ValueError(
+                    f"The aquifer around the well at x={well.x:.10g}, y={well.y:.10g} is fully closed. Rock "
+                    "and fluids are incompressible, so brine must be able to leave: open part of the boundary."
+                )
+        self.columns, self.medium = _fill_with_brine(aquifer, fluids, mesh)
+        cells, faces = mesh.depth.size, len(mesh.ends)
+        self._plume = transport.Plume.empty(cells, faces)
+        self._factor = pressure.plan(mesh)
+        self._equation = mesh.transmissibility / fluids.brine_viscosity, np.zeros(faces), np.zeros(cells + 1)
+        self._flux, self._pressure = np.zeros(faces), np.zeros(cells + 1)
+        self.solves = 0
+
+    def run(self, times: np.ndarray) -> Iterator[None]:
+        """Advance to each of these rising years in turn, and yield there."""
+        reports = times.tolist()[::-1]
+        changes = {year for well, _ in self.wells for period in well.periods for year in period[:2]}
+        step = np.inf
+        if reports[-1] == 0:
+            reports.pop()
+            yield
+        for now, end in pairwise(sorted({0.0, times[-1]} | {year for year in changes if year < times[-1]})):
+            step = min(step / 4, self._set_rates(now), end - now)
+            for _ in range(2):
+                self._flux = self._solve(self.columns)
+            relaxation, last_change = 1.0, None
+            while now < end:
+                step = (end - now) / np.ceil((end - now) / step - 0.2).clip(1)
+                stop = end if now + 1.01 * step > end else now + step
+                midway = self.columns.copy()
+                self._advance(midway, now, now + step / 2, step / _PRE, _PTOL)
+                change = self._solve(midway) - self._flux
+                relaxation = _relax(relaxation, change, last_change)
+                self._flux += relaxation * change
+                growth, last_change = self._growth(midway, change, stop), change
+                while reports and reports[-1] <= stop:
+                    self._advance(self.columns, now, now := reports.pop(), step / _SUB, _TOL)
+                    yield
+                self._advance(self.columns, now, stop, step / _SUB, _TOL)
+                now, step = stop, step * growth
+
+    def overpressure(self) -> np.ndarray:
+        """Pa above hydrostatic in each cell, now."""
+        self._solve(self.columns)
+        return self._pressure[:-1]
+
+    def _set_rates(self, now: float) -> float:
+        """Turn the wells up or down. Returns a step short enough for the cells whose rate has risen."""
+        rock, before = self.medium.rock, self.medium.rock["injection"].copy()
+        rock["injection"] = 0
+        for well, cell in self.wells:
+            rock["injection"][cell] += KG_PER_MT * sum(rate for a, b, rate in well.periods if a <= now < b)
+        risen = rock[rock["injection"] > before]
+        ratio = np.maximum(risen["co2_mobility"] / risen["brine_mobility"], 1)
+        return 0.25 * np.min(risen["capacity"] * risen["thickness"] / (risen["injection"] * ratio), initial=np.inf)
+
+    def _advance(self, columns: np.ndarray, start: float, end: float, longest: float, tolerance: float) -> None:
+        if end > start:
+            transport.advance(columns, self.medium, self._plume, self._flux, start, end, longest, tolerance)
+
+    def _solve(self, columns: np.ndarray) -> np.ndarray:
+        self.solves += 1
+        changed = transport.linearise(columns, self.medium, self._plume, self._flux, *self._equation)
+        flux = np.empty_like(self._flux)
+        mesh = self.mesh
+        pressure.solve(self._factor, mesh.cell_faces, mesh.ends, *self._equation, changed, self._pressure, flux)
+        return flux
+
+    def _growth(self, columns: np.ndarray, change: np.ndarray, now: float) -> float:
+        shifted, by_buoyancy = transport.carried(columns, self.medium, self._plume, change)
+        by_flux, _ = transport.carried(columns, self.medium, self._plume, self._flux)
+        at_rest = 0.2 * (columns["mass"] / columns["density"])[:-1].sum() / now
+        wanted = _FLUX_CHANGE * (by_flux + by_buoyancy + at_rest) / (shifted + 1e-300)
+        return float(np.clip(wanted**0.5, 0.5, _MAX_GROWTH)) if shifted else _MAX_GROWTH
+
+
+def _relax(relaxation: float, change: np.ndarray, last_change: np.ndarray | None) -> float:
+    """Aitken's damping. Under long steps a thick plume at rest would otherwise slosh from side to side."""
+    echo = 0.0 if last_change is None else change @ last_change / (last_change @ last_change + 1e-300)
+    return max(relaxation / (1 - echo), 0.05) if echo < 0 else min(1.5 * relaxation, 1.0)
+
+
+def _fill_with_brine(aquifer: Aquifer, fluids: Fluids, mesh: Mesh) -> tuple[np.ndarray, transport.Medium]:
+    density = aquifer.cells(fluids.co2_density, "co2_density")
+    if density.max() >= fluids.brine_density:
+        raise ValueError(
+            f"CO2 ({density.max():g} kg/m3 at {aquifer.place(int(density.argmax()))}) is as heavy as the brine "
+            f"({fluids.brine_density:g} kg/m3) or heavier. The model needs CO2 that floats."
+        )
+    thickness = np.asarray(aquifer.thickness)[aquifer.inside]
+    rock, columns = np.zeros(density.size + 1, transport.ROCK), np.zeros(density.size + 1, transport.COLUMN)
+    cells = rock[:-1]
+    cells["capacity"] = np.asarray(aquifer.porosity)[aquifer.inside] * np.prod(aquifer.spacing) * density
+    cells["per_capacity"] = 1 / cells["capacity"]
+    cells["thickness"] = thickness
+    viscosity = aquifer.cells(fluids.co2_viscosity, "co2_viscosity")
+    cells["co2_mobility"] = (1 - fluids.residual_brine) / (thickness * viscosity)
+    cells["brine_mobility"] = 1 / (thickness * fluids.brine_viscosity)
+    cells["head"] = (fluids.brine_density - density) * GRAVITY
+    columns["brine_mobility"], columns["density"] = 1 / fluids.brine_viscosity, np.append(density, 1.0)
+    first, second = mesh.ends.T
+    head = rock["head"]
+    buoyancy = mesh.rise * (head[first] + head[np.where(second < density.size, second, first)]) / 2
+    constants = fluids.residual_brine, fluids.residual_co2, fluids.dissolution_rate, fluids.solubility
+    links = mesh.cell_faces, mesh.ends, mesh.transmissibility, buoyancy
+    return columns, transport.Medium(rock, *links, *map(float, constants))
