@@ -1,0 +1,100 @@
+"""Scales on which a forecast is nearer to Gaussian, each with an inverse that is defined everywhere."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+_KNOTS = 161
+_TAIL = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """A rising map, column by column, from the members' `scores` (N, q) to their values.
+
+    `table` (q, knots) holds the values at even steps of score. Its first and last steps lie beyond the
+    members, and carry on as straight lines.
+    """
+
+    scores: np.ndarray
+    table: np.ndarray
+    start: np.ndarray
+    step: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, scores: np.ndarray) -> "Scale":
+        """The scale that pairs each column of `scores` with that of `values`, both (N, q)."""
+        xs, ys = np.sort(values.T), np.sort(scores.T)
+        step = np.maximum(ys[:, -1] - ys[:, 0], 1e-12) / (_KNOTS - 1)
+        knots = ys[:, :1] + step[:, None] * np.arange(-1, _KNOTS + 1)
+        table = np.array([np.interp(*column) for column in zip(knots, ys, xs, strict=True)])
+        table[:, 0] -= (table[:, 1 + _TAIL] - table[:, 1]) / _TAIL
+        table[:, -1] += (table[:, -2] - table[:, -2 - _TAIL]) / _TAIL
+        return cls(scores, table, knots[:, 0].copy(), step)
+
+    def values(self, scores: np.ndarray) -> np.ndarray:
+        """Scores (..., q) to values."""
+        place = scores - self.start
+        place /= self.step
+        knot = np.clip(place, 0, _KNOTS).astype(np.intp)
+        place -= knot
+        knot += np.arange(0, self.table.size, _KNOTS + 2)
+        flat = self.table.ravel()
+        below = flat.take(knot)
+        place *= flat[1:].take(knot) - below
+        place += below
+        return place
+
+    def columns(self, which: np.ndarray) -> "Scale":
+        """The scale of the columns `which`."""
+        return Scale(self.scores[:, which], self.table[which], self.start[which], self.step[which])
+
+
+def standardised(x: np.ndarray) -> np.ndarray:
+    """Each column of `x` (N, q) with mean 0 and variance 1, or zeros if it varies by round-off alone."""
+    centred = x - x.mean(axis=0)
+    sd = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(x))
+    return centred / np.where(sd > 1e-11 * np.abs(x[0]), sd, np.inf)
+
+
+def normal_scores(x: np.ndarray) -> np.ndarray:
+    """The Gaussian quantile of each value's rank in its column of `x` (N, q).
+
+    Tied members, such as those yet to leak, are ranked by the columns that go with this one. They then
+    spread over the tail as a censored variable would, and do not pile up on one score.
+    """
+    z = standardised(x)
+    related = z @ (z.T @ z) if len(z) > z.shape[1] else (z @ z.T) @ z
+    order = np.argsort((z + 1e-7 / z.size * related).T, kind="stable")
+    quantiles = ndtri((np.arange(len(z)) + 0.625) / (len(z) + 0.25))
+    scores = np.empty(z.shape)
+    np.put_along_axis(scores.T, order, quantiles, axis=1)
+    return scores * z.any(axis=0)
+
+
+def gentle_scores(x: np.ndarray) -> np.ndarray:
+    """Normal scores of `x` (N, q), but a straight line for columns that look Gaussian as they are.
+
+    Ranks would put their sampling error into a linear problem. N (1 - r^2) of the quantile plot is the
+    Shapiro-Francia statistic: about 1.5 for a Gaussian column and seldom over 5.
+    """
+    z, scores = standardised(x), normal_scores(x)
+    r = (z * standardised(scores)).mean(axis=0)
+    weight = np.clip((len(x) * (1 - r**2) - 5) / 5, 0, 1)
+    return z + weight * (scores - z)
+
+
+def log_scores(x: np.ndarray) -> np.ndarray:
+    """For each column of `x` (N, q), the shifted logarithm, from either end, that is most nearly Gaussian."""
+    best, target = standardised(x), normal_scores(x)
+    side = np.where((best * best * best).sum(axis=0) < 0, -1.0, 1.0)
+    gap = best * side
+    gap -= gap.min(axis=0)
+    fit = (best * target).mean(axis=0)
+    for shift in (10.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.1, 0.03, 0.01):
+        scores = standardised(np.log(gap + shift)) * side
+        trial = np.einsum("ij,ij->j", scores, target) / len(x)
+        np.copyto(best, scores, where=trial > fit)
+        fit = np.maximum(fit, trial)
+    return best
