@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 
 from belkit.stats.falsification import RankTest, rank_test
+from belkit.stats.forecast import folds as deal
+from belkit.stats.forecast import originals
 from belkit.stats.inputs import MIN_MEMBERS, Members, Noise, members, one_observation, paired, within_reach
 from belkit.stats.scores import standard_error
 from belkit.stats.validation import Validation
@@ -56,9 +58,8 @@ def cross_validate(
     picks the positions or a mask of h's flattened values to keep: by default all or, past 320 MB of samples,
     an even spread of those that vary. `noise` is the error added to the data, by default `model.noise`.
     """
-    data, forecast = paired(d, h)
-    trial = _Trial.of(model, data, noise, folds, _affordable(truths, n, forecast), n, seed)
-    return trial.validate(forecast, columns)
+    trial = _Trial.of(model, *paired(d, h), noise, folds, truths, n, seed)
+    return trial.validate(columns)
 
 
 def learning_curve(
@@ -79,8 +80,7 @@ def learning_curve(
     The columns are members, those of `Validation.summary`, and gain, the skill added since the row before,
     with gain_error. If the last gain is small or within its error, more members are unlikely to help much.
     """
-    data, forecast = paired(d, h)
-    trial = _Trial.of(model, data, noise, folds, _affordable(truths, n, forecast), n, seed)
+    trial = _Trial.of(model, *paired(d, h), noise, folds, truths, n, seed)
     most = min(len(train) for train, _ in trial.splits)
     least = min(MIN_MEMBERS, most)
     sizes = np.unique(np.geomspace(least, most, 5).round() if sizes is None else sizes).astype(int)
@@ -90,7 +90,7 @@ def learning_curve(
         )
     rows, before = [], np.array(np.nan)
     for size in sizes:
-        result = trial.validate(forecast, columns, size)
+        result = trial.validate(columns, size)
         gain, before = result.skill_by_truth - before, result.skill_by_truth
         rows.append(
             {"members": size, **result.summary(), "gain": gain.mean(), "gain_error": standard_error(gain)}
@@ -117,13 +117,13 @@ def posterior_check(
     chi-squared but against held-out members that had the same advantage, and the same gaps.
     """
     data = members(d, "d")
-    trial = _Trial.of(model, data, noise, folds, _affordable(truths, n, data), n, seed)
+    trial = _Trial.of(model, data, data, noise, folds, truths, n, seed)
     observed = one_observation(d_obs, data, trial.noise)
     of_observation, of_members, draws = [], [], []
     for train, held in trial.splits:
         measured = np.vstack([observed, np.where(np.isnan(observed), np.nan, trial.measured(held))])
         distances = []
-        for i, samples in enumerate(trial.posteriors(data, train, measured)):
+        for i, samples in enumerate(trial.posteriors(train, measured)):
             spread = samples.var(axis=0) + trial.noise.scale**2
             distances.append(np.sqrt(np.nanmean((measured[i] - samples.mean(axis=0)) ** 2 / spread)))
             if i == 0:
@@ -140,18 +140,21 @@ def posterior_check(
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    """A model and its test. `splits` holds the training rows, shuffled, and the held-out rows of each fold."""
+    """A model and its test. `splits` holds each fold's shuffled training rows and its held-out rows."""
 
     model: Any
     d: Members
+    h: Members
     noise: Noise
     splits: list[tuple[np.ndarray, np.ndarray]]
     n: int
     seed: int
 
     @classmethod
-    def of(cls, model: Any, d: Members, noise: Any, folds: int, truths: int, n: int, seed: int) -> "_Trial":
-        count = len(d.values)
+    def of(
+        cls, model: Any, d: Members, h: Members, noise: Any, folds: int, truths: int, n: int, seed: int
+    ) -> "_Trial":
+        count, truths = len(d.values), _affordable(truths, n, h)
         noise = getattr(model, "noise", None) if noise is None else noise
         if noise is None:
             raise ValueError("The model has no `noise`. Pass noise=, the measurement's standard deviation.")
@@ -159,21 +162,22 @@ class _Trial:
             raise ValueError(f"folds is {folds}. With {count} members, ask for 2 to {count}.")
         # A stream of its own: a model with the same seed must not draw the same noise.
         rng = np.random.default_rng([seed, 0xF01D])
-        splits = []
-        for fold in np.array_split(rng.permutation(count), folds):
+        fold_of, splits = deal(originals(d.values, h.values), folds, rng), []
+        for fold in np.unique(fold_of):
+            train, held = (rng.permutation(np.flatnonzero(x)) for x in (fold_of != fold, fold_of == fold))
             if truths > 0:
-                splits.append((rng.permutation(np.setdiff1d(np.arange(count), fold)), fold[:truths]))
-            truths -= len(fold)
-        return cls(model, d, Noise.of(noise, d), splits, n, seed)
+                splits.append((train, held[:truths]))
+            truths -= len(held)
+        return cls(model, d, h, Noise.of(noise, d), splits, n, seed)
 
     def measured(self, rows: np.ndarray) -> np.ndarray:
         """The data of one fold's members, with their measurement error."""
         rng = np.random.default_rng([self.seed, 0xF01D, 1 + rows[0]])
         return self.d.values[rows] + self.noise.draw(rng, len(rows))
 
-    def posteriors(self, h: Members, train: np.ndarray, measured: np.ndarray) -> Iterator[np.ndarray]:
+    def posteriors(self, train: np.ndarray, measured: np.ndarray) -> Iterator[np.ndarray]:
         """Fit a copy of the model to the rows `train`, and yield samples (n, values) for each measurement."""
-        d = self.d.take(train)
+        d, h = self.d.take(train), self.h
         model = _fitted_copy(self.model, d, h.take(train))
         # A member from a heavy tail can lie so far from the rest that it would be refused as an accident.
         measured = within_reach(measured, d, self.noise)
@@ -186,16 +190,16 @@ class _Trial:
                 raise ValueError(f"{type(model).__name__} gave NaN or infinite samples, which have no score.")
             yield from samples
 
-    def validate(self, h: Members, columns: Any, size: int | None = None) -> Validation:
+    def validate(self, columns: Any, size: int | None = None) -> Validation:
         """Forecast every held-out member, from the first `size` training members of its fold."""
         rows = np.sort(np.concatenate([held for _, held in self.splits]))
-        kept = _columns(h, columns, _KEPT // (len(rows) * self.n))
+        kept = _columns(self.h, columns, _KEPT // (len(rows) * self.n))
         samples = np.empty((len(rows), self.n, len(kept)))
         for train, held in self.splits:
-            posteriors = self.posteriors(h, train[:size], self.measured(held))
+            posteriors = self.posteriors(train[:size], self.measured(held))
             for place, posterior in zip(rows.searchsorted(held), posteriors, strict=True):
                 samples[place] = posterior[:, kept]
-        prior = h.values[:, kept]
+        prior = self.h.values[:, kept]
         return Validation(samples, prior[rows], self.d.names[rows], rows, kept, prior)
 
 

@@ -14,7 +14,7 @@ def cluster(responses: Any, clusters: int = 3, seed: int = 0) -> np.ndarray:
     """Each member's class, (N,), in the order of `responses`.
 
     `responses` are scalars, curves or maps, compared by Euclidean distance, and classes are numbered by
-    rising mean response. A square, symmetric matrix with a zero diagonal is taken as the distances themselves.
+    rising mean response. A square, symmetric matrix with a zero diagonal is taken as the distances.
     There are fewer classes than `clusters` when there are fewer distinct responses.
 
     >>> cluster([5.0, 0.0] * 10, clusters=2)[:4]

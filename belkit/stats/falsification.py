@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from belkit.stats.inputs import Noise, members, one_observation
+from belkit.stats.reduction import Pca
 
 METHODS = ("mahalanobis", "lof", "isolation_forest", "one_class_svm")
 _MAX_COMPONENTS = 100
-_MAX_EXACT = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +56,10 @@ def falsify(
 ) -> Falsification:
     """Test one observation `d_obs` (p,) against the noise-free prior data `d` (N, p).
 
-    The distance is the larger of two. One is MD (eq. 3), or another of `METHODS`, in the leading
-    components, which hold `variance` of the signal. The other is the misfit outside them, put on the same
-    scale. A true prior is rejected with probability `level`. `noise` is as in `Noise.of`.
+    The distance is the largest of three, put on the scale of the first: MD (eq. 3), or another of `METHODS`,
+    in the leading components, which hold `variance` of the signal; the whole misfit outside them; and its
+    worst run of neighbouring values.
+    A true prior is rejected with probability `level`. `noise` is as in `Noise.of`.
     """
     if method not in METHODS:
         raise ValueError(f"method is {method!r}. Choose one of {', '.join(METHODS)}.")
@@ -67,11 +68,16 @@ def falsify(
     prior = members(d, "d")
     error = Noise.of(noise, prior)
     observed = one_observation(d_obs, prior, error)
-    seen, rng = ~np.isnan(observed), np.random.default_rng(seed)
+    # A stream of its own: data made from the same seed must not be correlated with their noise.
+    seen, rng = ~np.isnan(observed), np.random.default_rng([seed, 0xFA15])
     pool = _whitened_pool(prior.values[:, seen], observed[seen], error.subset(seen), rng)
-    leading, rest = _split(pool, variance, rng)
-    inside = _outlyingness(leading, method, rng)
-    outside = _on_scale_of(inside, rest) if leading.shape[1] < pool.shape[1] else inside
+    leading, rest, residual = _split(pool, variance)
+    inside = outside = _outlyingness(leading, method, rng)
+    if leading.shape[1] < pool.shape[1]:
+        outside = _on_scale_of(inside, rest)
+    if residual.any():
+        runs = [_worst_run(residual[:, order]) for order in _orders(prior.shape, seen)]
+        outside = np.maximum(outside, _on_scale_of(inside, np.max(runs, axis=0)))
     distances = np.maximum(inside, outside)
     return Falsification(
         **vars(rank_test(distances[-1], distances[:-1], level)),
@@ -103,42 +109,47 @@ def _whitened_pool(d: np.ndarray, observed: np.ndarray, noise: Noise, rng: np.ra
     pool = noise.whiten(pool)
     # Exact values get the noise floor, the observation too, so that neither ties nor rounding decide a rank.
     exact = noise.sd == 0
-    jitter = rng.standard_normal((len(pool), exact.sum()))
-    pool[:, exact] += jitter - jitter.mean(axis=0)
+    pool[:, exact] += rng.standard_normal((len(pool), exact.sum()))
     return pool
 
 
-def _split(pool: np.ndarray, variance: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's standardised leading scores (n, k), and its distance outside them (n,).
+def _split(pool: np.ndarray, variance: float) -> tuple[np.ndarray, ...]:
+    """Each row's standardised leading scores (n, k), distance outside them (n,) and residual (n, p).
 
     Components too weak to tell from noise, or too many to estimate, share one variance: that of the
     strongest of them. Their own estimates are too small, and would make every row look alike.
     """
     n, p = pool.shape
-    variances, basis = _components(pool, min(n // 4, _MAX_COMPONENTS) + 1, rng)
+    pca, most = Pca.fit(pool), min(n // 4, _MAX_COMPONENTS)
     # Marchenko and Pastur's edge: the largest variance that unit noise alone would show.
-    floor = max((1 + np.sqrt(p / n)) ** 2, 1e-12 * variances[0], variances[-1] if len(variances) < p else 0)
-    basis = basis[:, : max(1, (variances > floor).sum())]
-    signal = np.cumsum(variances[: basis.shape[1]])
+    floor = max((1 + np.sqrt(p / n)) ** 2, pca.variances[most:].max(initial=0))
+    pca = pca.leading(max(1, (pca.variances > floor).sum()))
+    signal = np.cumsum(pca.variances)
     k = 1 + np.searchsorted(signal, variance * signal[-1])
-    scores, residual = basis * np.sqrt(n - 1), basis @ (basis.T @ pool)
-    residual -= pool
+    scores = pca.transform(pool)
+    residual = pool - pca.inverse(scores) if len(signal) < p else np.zeros_like(pool)
+    scores /= np.sqrt(pca.variances)
     rest = (scores[:, k:] ** 2).sum(axis=1) + np.einsum("ij,ij->i", residual, residual) / floor
     # A row pulls the components towards itself, which shrinks its own residual by its leverage.
-    leverage = (basis[:, :k] ** 2).sum(axis=1)
-    return scores[:, :k], np.sqrt(rest / (1 - leverage))
+    leverage = (scores[:, :k] ** 2).sum(axis=1) / n
+    return scores[:, :k], np.sqrt(rest / (1 - leverage)), residual
 
 
-def _components(x: np.ndarray, k: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Up to k leading variances of the centred `x`, and their scores as orthonormal columns (n, k)."""
-    n, p = x.shape
-    if min(n, p) > _MAX_EXACT:
-        sketch = x.T @ (x @ rng.standard_normal((p, 2 * k)))
-        x = x @ np.linalg.qr(sketch)[0]
-    wide = x.shape[1] > n
-    squares, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
-    squares, vectors = squares[::-1][:k], vectors[:, ::-1][:, :k]
-    return squares / (n - 1), vectors if wide else np.linalg.qr(x @ vectors)[0]
+def _orders(shape: tuple[int, ...], seen: np.ndarray) -> list[Any]:
+    """The observed values in stored order and, since either axis of a table may be time, transposed."""
+    if len(shape) < 2:
+        return [slice(None)]
+    transposed = np.arange(len(seen)).reshape(shape).T.ravel()
+    return [slice(None), (np.cumsum(seen) - 1)[transposed[seen[transposed]]]]
+
+
+def _worst_run(residual: np.ndarray) -> np.ndarray:
+    """Each row's largest standardised sum over 1, 2, 4, ... neighbours: a spike, or one gauge adrift."""
+    worst = np.zeros(len(residual))
+    while residual.shape[1]:
+        worst = np.maximum(worst, np.abs(residual).max(axis=1))
+        residual = (residual[:, :-1:2] + residual[:, 1::2]) / np.sqrt(2)
+    return worst
 
 
 def _outlyingness(scores: np.ndarray, method: str, rng: np.random.Generator) -> np.ndarray:
@@ -160,6 +171,6 @@ def _outlyingness(scores: np.ndarray, method: str, rng: np.random.Generator) -> 
 
 
 def _on_scale_of(reference: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """`x`, stretched to `reference`'s median and 95th percentile so that each raises half the alarms."""
+    """`x`, stretched to `reference`'s median and 95th percentile so that they share the false alarms."""
     (middle, high), (to_middle, to_high) = np.quantile([x, reference], [0.5, 0.95], axis=1).T
     return to_middle + (x - middle) * (to_high - to_middle) / (high - middle or 1.0)

@@ -135,17 +135,25 @@ def within_reach(observed: np.ndarray, d: Members, noise: Noise) -> np.ndarray:
     """`observed` (m, p), clipped to what could be a measurement of the same thing as `d`.
 
     That is five of the prior's ranges beyond its extremes: about 30 standard deviations, if Gaussian.
-    Where the prior is constant or heavy-tailed its range says little, so the limit is far wider.
+    Where the prior is skewed, heavy-tailed or constant its range says less, so the limit is wider.
     """
     low, high = d.values.min(axis=0), d.values.max(axis=0)
     span = high - low
     reach = 5 * span + 10 * noise.scale
-    beyond = np.flatnonzero(((observed < low - reach) | (observed > high + reach)).any(axis=0))
-    if beyond.size:
-        lower, upper = np.quantile(d.values[:, beyond], [0.25, 0.75], axis=0)
-        irregular = beyond[span[beyond] >= 10 * (upper - lower)]
-        reach[irregular] += 30 * span.max()
+    far = np.flatnonzero(((observed < low - reach) | (observed > high + reach)).any(axis=0))
+    if far.size:
+        reach[far] += _allowance_for_tails(d.values[:, far], 30 * span.max())
     return np.clip(observed, low - reach, high + reach)
+
+
+def _allowance_for_tails(values: np.ndarray, most: float) -> np.ndarray:
+    low, lower, median, upper, high = np.quantile(values, np.linspace(0, 1, 5), axis=0)
+    body = np.minimum.reduce([2 * (median - low), 2 * (high - median), 5 * (upper - lower)])
+    tail = np.maximum(high - median, median - low)
+    heaviness = np.divide(tail, body, out=np.zeros_like(tail), where=body > 0)
+    allowance = np.where(body > 0, np.clip(5 * (high - low) * (heaviness - 1), 0, most), most)
+    # What stays within 0 and 1 is taken for a fraction, which no tail carries much past 1.
+    return np.where((low >= 0) & (high <= 1) & (most <= 30), np.minimum(allowance, 1), allowance)
 
 
 def _refuse_impossible(observed: np.ndarray, d: Members, noise: Noise) -> None:

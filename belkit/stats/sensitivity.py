@@ -45,7 +45,7 @@ def dgsa(
     labels = _classes(table, responses, clusters, seed)
     ranked = Ranked.of(table.values, categorical)
     by_class, chance = _main_effects(ranked, labels, resamples, seed)
-    constant = ~ranked.spacings.any(axis=1)
+    constant = np.ptp(table.values, axis=0) == 0
     columns = _verdict(_evidence(by_class.sum(axis=0), chance.total, len(by_class)), ~constant, fdr)
     largest = by_class.max(axis=0).astype(float)
     return pd.DataFrame({**columns, "largest": largest, "constant": constant}, index=_names(table))
@@ -82,8 +82,8 @@ def interactions(
     """Two-way effects: within each class, does a parameter's CDF depend on the bin of a `given` one?
 
     A row per ordered pair, indexed by (parameter, given), with `dgsa`'s first six columns. Bins hold equal
-    shares of the whole ensemble; a parameter with categories, or with at most `bins` values, has a bin for each.
-    `result["sensitivity"].unstack()` is the matrix.
+    shares of the whole ensemble; a parameter with categories, or with at most `bins` values, has a bin
+    for each. `result["sensitivity"].unstack()` is the matrix.
     """
     _check(resamples, fdr)
     table, categorical = _parameters(parameters)

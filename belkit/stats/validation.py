@@ -86,7 +86,7 @@ class Validation:
         return pd.DataFrame([self._pooled_coverage(x) for x in levels], pd.Index(levels, name="level"))
 
     def rank_histogram(self, bins: int = 10) -> np.ndarray:
-        """The pooled share of ranks in each bin: flat if calibrated, a U if overconfident, tilted if biased."""
+        """The pooled share of ranks per bin: flat if calibrated, a U if overconfident, tilted if biased."""
         shares = (scores.share_between(self._ranks, i / bins, (i + 1) / bins) for i in range(bins))
         return np.array([self._pooled(share).mean() for share in shares])
 

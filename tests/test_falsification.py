@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from belkit import falsify
+from belkit.stats.falsification import METHODS
+
+NOISE = 0.05
+
+
+def prior_and_observation(seed, members, values, noise=NOISE, shape=lambda x: x):
+    rng = np.random.default_rng(seed)
+    d = shape(rng.normal(size=(members + 1, 3)) @ np.cos(np.outer(range(3), np.linspace(0, np.pi, values))))
+    return d[1:], d[0] + noise * rng.normal(size=values)
+
+
+@pytest.mark.parametrize(
+    ("members", "values", "noise", "shape", "method"),
+    [
+        (199, 20, NOISE, np.asarray, "mahalanobis"),
+        (39, 150, NOISE, np.exp, "mahalanobis"),
+        (39, 60, 0, np.asarray, "mahalanobis"),
+        (39, 1, 0, np.sign, "mahalanobis"),
+        (39, 10, NOISE, np.asarray, "lof"),
+        (39, 10, NOISE, np.asarray, "one_class_svm"),
+    ],
+)
+def test_a_true_prior_is_rejected_one_time_in_twenty(members, values, noise, shape, method):
+    cases = (prior_and_observation(seed, members, values, noise, shape) for seed in range(400))
+    rejected = [falsify(*case, noise, 1000 + i, method=method).falsified for i, case in enumerate(cases)]
+    assert 0.02 <= np.mean(rejected) <= 0.08
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_catches_misfits_inside_and_outside_the_components(method):
+    d, d_obs = prior_and_observation(0, 200, 40)
+    assert not falsify(d, d_obs, NOISE, method=method).falsified
+    assert falsify(d, d_obs + 6, NOISE, method=method).falsified
+    check = falsify(d, d_obs + 3 * NOISE * (-1) ** np.arange(40), NOISE, method=method)
+    assert check.falsified
+    assert check.outside_components
+
+
+def test_one_drifting_gauge_of_a_table_is_caught():
+    caught = 0
+    for seed in range(20):
+        d, d_obs = prior_and_observation(seed, 100, 200)
+        d_obs[2::5] += np.linspace(0, 3 * NOISE, 40)
+        caught += falsify(d.reshape(100, 40, 5), d_obs.reshape(40, 5), NOISE).falsified
+    assert caught >= 17
+
+
+def test_the_distance_is_mahalanobis():
+    covariance = np.array([[4.0, 1.5], [1.5, 1.0]])
+    d = np.random.default_rng(0).multivariate_normal([10, 20], covariance, 20_000)
+    offset = np.array([2.0, -1.0])
+    exact = np.sqrt(offset @ np.linalg.solve(covariance + 0.01 * np.eye(2), offset))
+    check = falsify(d, np.add([10, 20], offset), 0.1, variance=1)
+    assert check.distance == pytest.approx(exact, rel=0.02)
+    assert check.threshold == pytest.approx(np.sqrt(-2 * np.log(0.05)), rel=0.02)
+
+
+@given(st.integers(0, 10**6), st.integers(20, 60), st.integers(1, 80), st.sampled_from([0, 1e-13, NOISE, 9]))
+def test_verdict_p_value_and_threshold_agree_in_any_units(seed, members, values, noise):
+    d, d_obs = prior_and_observation(seed, members, values, noise)
+    check = falsify(d, 1.5 * d_obs, noise)
+    assert check.falsified == (check.p_value <= 0.05) == (check.distance > check.threshold)
+    assert falsify(1024 * d, 1536 * d_obs, 1024 * noise).p_value == check.p_value
+
+
+def test_gaps_are_skipped_and_counted():
+    d, d_obs = prior_and_observation(0, 50, 10)
+    check = falsify(d, np.r_[np.nan, np.nan, d_obs[2:]], NOISE)
+    assert (check.gaps, check.distance) == (2, falsify(d[:, 2:], d_obs[2:], NOISE).distance)
+
+
+def test_a_prior_that_never_varies_is_still_tested():
+    assert falsify(np.zeros((50, 4)), np.full(4, 0.05), 0.01).falsified
+    assert not falsify(np.zeros((50, 4)), np.zeros(4), 0.01).falsified
+
+
+@pytest.mark.parametrize("setting", [{"method": "chi2"}, {"level": 5}, {"level": 0.001}, {"variance": 90}])
+def test_a_wrong_setting_is_named(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        falsify(*prior_and_observation(0, 50, 10), NOISE, **setting)
