@@ -122,7 +122,7 @@ def _zmap(header: str, body: str) -> xr.DataArray:
     extent = ",".join(f"{value:.17g}" for value in _numbers(" ".join(lines[1][:6]), 6))
     # Fields have a fixed width, so a negative number may touch the one before it.
     body = re.sub(r"(?<=\d)-", " -", body)
-    grid = _text_grid(f"@map,GRID,1\n15,{null},,4,1\n{extent}\n0,0,0\n@", body, "ZMap", "F")
+    grid = _text_grid(f"@map,GRID,1\n15,{null}, ,4,1\n{extent}\n0,0,0\n@", body, "ZMap", "F")
     return grid if "." in body else grid / 10 ** int(decimals or 0)  # the format implies the point
 
 

@@ -1,0 +1,141 @@
+"""Read one file, or one file per member, in whatever format it has."""
+
+import glob
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from belkit.io.arrays import label_array, read_arrays, read_netcdf
+from belkit.io.eclipse import read_summary
+from belkit.io.layouts import Rows, interpret
+from belkit.io.names import key, split_unit
+from belkit.io.sheets import read_sheet
+from belkit.io.source import Kind, Source
+from belkit.io.times import Clock, is_dated
+
+
+@contextmanager
+def blaming(name: Any) -> Iterator[None]:
+    """Say in which file an error lies."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In {name}, {error}") from error
+
+
+def read_rows(source: Source, folder: Path, kind: Kind, clock: Clock) -> list[Rows]:
+    """The rows of `source.path`. If it has wildcards, what they match in each path is a member's name."""
+    pattern = Path(source.path or "").expanduser()
+    if (folder / pattern).is_file():
+        with blaming(source.path):
+            return _read_file(folder / pattern, source, kind, clock)
+    found = [
+        name for name in glob.glob(str(pattern), root_dir=folder, recursive=True) if (folder / name).is_file()
+    ]
+    if not found:
+        hint = ' For one file per member, use a pattern such as "runs/*.csv".' * (folder / pattern).is_dir()
+        raise FileNotFoundError(f"There is no file {folder / pattern}.{hint}")
+    found.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    runs = []
+    for name in found:
+        with blaming(name):
+            runs.append(_read_file(folder / name, source, "single", clock, kind == "parameters"))
+            if any(rows.member is not None and len(set(rows.member)) > 1 for rows in runs[-1]):
+                raise ValueError("there are several members, but a pattern is for one file per member.")
+            if list(map(_form, runs[-1])) != list(map(_form, runs[0])):
+                raise ValueError(
+                    f"the layout or the times' unit is not that of {found[0]}. Narrow the pattern, "
+                    "or set time_unit to convert the times."
+                )
+    return [
+        _stacked(list(parts), _member_names(found, str(pattern)), found) for parts in zip(*runs, strict=True)
+    ]
+
+
+def _read_file(path: Path, source: Source, kind: Kind, clock: Clock, inputs: bool = False) -> list[Rows]:
+    suffix = path.suffix.lower()
+    if suffix in (".nc", ".nc4", ".cdf", ".netcdf"):
+        parts = read_netcdf(path, source, kind)
+    elif suffix in (".npy", ".npz", ".mat"):
+        parts = read_arrays(path, source, kind)
+    elif suffix in (".smspec", ".unsmry", ".fsmspec", ".funsmry"):
+        parts = [read_summary(path, source)]
+    elif suffix in (".pkl", ".pickle", ".xls", ".ods", ".parquet", ".jcb", ".json"):
+        raise ValueError(
+            f"the format {suffix} is not read. Save it as CSV, .xlsx, NetCDF, .npy, .npz or .mat."
+        )
+    else:
+        parts = [_read_table(path, source, kind)]
+    return [
+        replace(
+            rows,
+            time=None if rows.time is None else clock.convert(rows.time, rows.time_unit),
+            time_unit=rows.time_unit and (clock.unit or rows.time_unit),
+            split=rows.split and not inputs,
+        )
+        for rows in parts
+    ]
+
+
+def _read_table(path: Path, source: Source, kind: Kind) -> Rows:
+    sheet = read_sheet(path, source)
+    if sheet.headed:
+        return interpret(sheet, source, kind)
+    first, *others = sheet.cells.columns
+    if others and sheet.parse(first)[1].all():  # names, then values: ERT's parameters.txt
+        names = ["name", "value"] if kind == "single" and len(others) == 1 else []
+        if names:
+            return interpret(replace(sheet, cells=sheet.cells.set_axis(names, axis=1)), source, kind)
+    return label_array(sheet.numbers([first, *others]).to_numpy(), source, kind)
+
+
+def _form(rows: Rows) -> tuple[Any, ...]:
+    return rows.time is not None and is_dated(rows.time), rows.time is None, rows.site is None, rows.time_unit
+
+
+def _member_names(paths: list[str], pattern: str) -> list[str]:
+    """What the wildcards match, each part once: "7" for real-7/CASE-7.UNSMRY in real-*/CASE-*.UNSMRY."""
+    pieces = re.split(r"(?:\*\*[/\\]|\*|\?|\[[^\]]*\])+", pattern)
+    regex = re.compile("(.*?)".join(map(re.escape, pieces)))
+    parts = [
+        found.groups() if (found := regex.fullmatch(path)) else (path,) * len(pieces[1:]) for path in paths
+    ]
+    varying = [i for i, each in enumerate(zip(*parts, strict=True)) if len(set(each)) > 1 or len(paths) == 1]
+    return ["/".join(dict.fromkeys(part[i] for i in varying)) for part in parts]
+
+
+def _stacked(runs: list[Rows], members: list[str], paths: list[str]) -> Rows:
+    """The rows of all members, with columns matched by name."""
+    spelling: dict[str, str] = {}
+    tables = []
+    for rows, path in zip(runs, paths, strict=True):
+        if tables and rows.values.columns.equals(tables[0].columns):
+            tables.append(rows.values)
+            continue
+        names, earlier = [], {key(split_unit(name)[0]): name for name in spelling.values()}
+        for name in rows.values:
+            stem, unit = split_unit(name)
+            other = name if key(name) in spelling else earlier.get(key(stem), name)
+            if unit and key(split_unit(other)[1]) not in ("", key(unit)):
+                raise ValueError(f"{path} has {name}, but {paths[0]} has {other}. Use the same units in all.")
+            names.append(spelling.setdefault(key(other), other))
+        tables.append(rows.values.set_axis(names, axis=1))
+
+    def joined(name: str) -> np.ndarray | None:
+        return None if getattr(runs[0], name) is None else np.concatenate([getattr(r, name) for r in runs])
+
+    return replace(
+        runs[0],
+        values=pd.concat(tables, ignore_index=True),
+        member=np.repeat(np.array(members, dtype=object), [len(table) for table in tables]),
+        time=joined("time"),
+        site=joined("site"),
+        noise=None,
+        named=True,
+    )

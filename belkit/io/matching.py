@@ -1,0 +1,93 @@
+"""Match the members and the values of two tables by name and time."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from belkit.io.ensembles import Table, describe, labels_of
+from belkit.io.names import few, key, member_names, no_such, split_unit
+from belkit.io.times import nearest, show
+
+
+def same_members(table: Table, like: Table, titles: tuple[str, str]) -> pd.DataFrame:
+    """`table`'s values, with members spelled as in `like`. Only where either has no names does order count."""
+    ours, theirs = table.values.index, like.values.index
+    if not (table.named and like.named):
+        if len(ours) != len(theirs):
+            raise ValueError(
+                f"The {titles[0]} have {len(ours)} members and the {titles[1]} have {len(theirs)}, with no "
+                "names to match them by. Give the same members in both, one per row."
+            )
+        return table.values.set_axis(theirs)
+    for spell in _plain, _number:
+        spelling = {spell(name): name for name in theirs}
+        keys = [spell(name) for name in ours]
+        if len(spelling) == len(theirs) and len(set(keys)) == len(keys) and spelling.keys() & keys:
+            names = [spelling.get(each, name) for each, name in zip(keys, ours, strict=True)]
+            return table.values.set_axis(pd.Index(names, name="member"))
+        if not any(all(isinstance(name, int) for name in index) for index in (ours, theirs)):
+            break  # "run_7" may be 7, but "prior_7" is not "posterior_7"
+    raise ValueError(
+        f"The {titles[0]} ({len(ours)} members: {few(ours, 3)}) and the {titles[1]} ({len(theirs)} members: "
+        f"{few(theirs, 3)}) have no member in common. Give the members the same names in both."
+    )
+
+
+def _plain(name: object) -> str:
+    return key(str(name))
+
+
+def _number(name: object) -> str:
+    return "_".join(str(int(digits)) for digits in re.findall(r"\d+", str(name))) or _plain(name)
+
+
+def find_member(name: int | str, members: pd.Index) -> object:
+    wanted = _plain(member_names([name])[0])
+    for member in members:
+        if _plain(member) == wanted:
+            return member
+    raise no_such("member", str(name), members)
+
+
+def same_quantity(name: str, known: list[str]) -> str | None:
+    """The known quantity that `name` means, if any. A unit may be left out, but not differ."""
+    stem, unit = split_unit(name)
+    found = [each for each in known if key(each) == key(name)]
+    found = found or [each for each in known if key(split_unit(each)[0]) == key(stem)]
+    if not found and len(known) == 1 and not (stem and split_unit(known[0])[0]):
+        found = known  # the only quantity, which one side does not name
+    if len(found) != 1:
+        return None
+    if unit and key(split_unit(found[0])[1]) not in ("", key(unit)):
+        raise ValueError(f"{name} is in another unit than the ensemble's {found[0]}. Convert one of them.")
+    return found[0]
+
+
+def positions(labels: pd.Index, columns: pd.Index) -> np.ndarray:
+    """The position among `columns` of each (quantity, time) in `labels`, or -1."""
+    (quantities, times), (known, known_times) = labels_of(labels), labels_of(columns)
+    groups = pd.Series(known).groupby(known, sort=False).indices
+    found = np.full(len(labels), -1)
+    for name, rows in pd.Series(quantities).groupby(quantities, sort=False).indices.items():
+        if (match := name if name in groups else same_quantity(name, list(groups))) is not None:
+            steps = nearest(known_times[groups[match]], times[rows])
+            found[rows] = np.where(steps < 0, -1, groups[match][steps])
+    if (twice := pd.Index(found).duplicated() & (found >= 0)).any():
+        raise ValueError(f"{describe(columns[found[twice][0]])} is given twice. Keep one.")
+    return found
+
+
+def mismatch(labels: pd.Index, columns: pd.Index) -> ValueError:
+    """Why `labels` are not among `columns`."""
+    known, times = labels_of(columns)
+    quantity = same_quantity(labels[0][0], list(pd.unique(known)))
+    if quantity is None:
+        unknown = no_such("quantity in the ensemble like", labels[0][0], pd.unique(known))
+        return ValueError(f"{unknown} Rename it, or select the others with quantities.")
+    have = few(("no time" if pd.isna(time) else show(time) for time in np.sort(times[known == quantity])), 5)
+    return ValueError(
+        f"{len(labels)} values have other times than the ensemble: {few(map(describe, labels), 3)}, where the "
+        f"ensemble has {have}. Correct the times or their unit, or select with start and end. For "
+        "observations between the ensemble's times, set interpolate = true."
+    )

@@ -1,0 +1,107 @@
+"""Users' names for quantities, members and columns, compared as people would compare them."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import pandas as pd
+
+from belkit.io.times import unit_of_time
+
+# Column names, as `key` spells them. Of several columns in one role, the first named here is used.
+_ROLES = {
+    "member": "member realization realisation realname real iens ensemblemember run runname simulation sim "
+    "sample model case id",
+    "time": "date datetime timestamp time t year day month week hour second timestep step",
+    "site": "quantity variable parameter obsnme parnme responsekey key vector name label well sensor site "
+    "station gauge location",
+    "value": "value obsval parval1 observed observation obs measured measurement",
+    "noise": "standarddeviation std stddev stdev sd sigma noise noisestd error obserror uncertainty",
+    "weight": "weight",
+    "unit": "unit",
+    "bookkeeping": "iteration iter ensemble obgnme",
+}
+_RANKS = {word: (role, rank) for role, words in _ROLES.items() for rank, word in enumerate(words.split())}
+
+
+@lru_cache(maxsize=65536)
+def key(name: str) -> str:
+    """A name without letter case, spaces or underscores, and with one kind of bracket."""
+    plain = unicodedata.normalize("NFKC", name).casefold().translate(str.maketrans("()", "[]"))
+    # "w_1_12" is not "w_11_2".
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub(r"[\s_]+", "_", plain))
+
+
+def split_unit(name: str) -> tuple[str, str]:
+    """
+    >>> split_unit("p1 [Pa]"), split_unit("OIL(stb/day)"), split_unit("k(3)")
+    (('p1', 'Pa'), ('OIL', 'stb/day'), ('k(3)', ''))
+    """
+    found = re.fullmatch(r"(.*?)\s*[\[(]([^\[\]()]*)[\])]", name)
+    return (found[1], found[2].strip()) if found and not re.fullmatch(r"[\d, ]+", found[2]) else (name, "")
+
+
+def with_unit(name: str, unit: str | None) -> str:
+    unit = (unit or "").strip("[]() ")
+    return f"{name} [{unit}]".strip() if unit and unit != "-" and not split_unit(name)[1] else name
+
+
+def matches(name: str, pattern: str) -> bool:
+    """Whether a name, with or without its unit, fits a pattern in which * and ? are wildcards."""
+    regex = re.escape(key(pattern)).replace(r"\*", ".*").replace(r"\?", ".")
+    return any(re.fullmatch(regex, key(form)) for form in (name, split_unit(name)[0]))
+
+
+@lru_cache(maxsize=65536)
+def role(header: str) -> tuple[str, int]:
+    """What a column of this name holds, and its rank among such columns; ("", 0) for a quantity."""
+    name, unit = split_unit(header)
+    word = re.sub(r"[-.#]", "", key(name))
+    if word == "t" and unit and not unit_of_time(unit):
+        return "", 0  # a temperature
+    if time_unit_in(header):
+        word = re.sub(r"^(time|t)(?!$).*", r"\1", word)
+    numbered = re.sub(r"(id|no|nr|number|index|name)$", "", word)
+    if _RANKS.get(numbered, ("",))[0] in ("member", "site"):
+        word = numbered
+    return _RANKS.get(word) or _RANKS.get(word.removesuffix("s"), ("", 0))
+
+
+def time_unit_in(header: str) -> str:
+    """
+    >>> [time_unit_in(header) for header in ("t [s]", "time_days", "Year", "Date")]
+    ['seconds', 'days', 'years', '']
+    """
+    name, unit = split_unit(header)
+    return unit_of_time(unit) or unit_of_time(re.sub(r"(?i)^(time|t)[\s_/]+(in[\s_])?", "", name))
+
+
+def member_names(names: Iterable[Any]) -> pd.Index:
+    """Members' names: integers if all are, else text."""
+    text = [re.sub(r"^0*(\d+?)(\.0*)?$", r"\1", str(name).strip()) for name in names]
+    return pd.Index([int(name) for name in text] if all(map(str.isdecimal, text)) else text, name="member")
+
+
+def few(names: Iterable[Any], limit: int = 8) -> str:
+    listed = [str(name) for name in names]
+    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
+
+
+def no_such(what: str, name: str, known: Iterable[Any]) -> ValueError:
+    """An error that suggests the nearest known name."""
+    names = {key(split_unit(str(each))[0]): str(each) for each in known}
+    close = difflib.get_close_matches(key(name), names, n=1)
+    hint = f"Did you mean {names[close[0]]!r}? " if close else ""
+    return ValueError(f"there is no {what} {name!r}. {hint}There are: {few(names.values()) or 'none'}.")
+
+
+def find(what: str, name: str, known: Iterable[str]) -> str:
+    """The known name that the user means."""
+    known = list(known)
+    for each in sorted(known, key=lambda each: (each != name, key(each) != key(name))):
+        if matches(each, name):
+            return each
+    raise no_such(what, name, known)

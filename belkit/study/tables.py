@@ -1,0 +1,240 @@
+"""A study's own ensemble: the [tables] section, and the matched tables that it gives."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    NonNegativeFloat,
+    PositiveFloat,
+    Tag,
+    model_validator,
+)
+
+from belkit.io.ensembles import Table, columns_of, labels_of, read_parameters, read_table
+from belkit.io.files import blaming
+from belkit.io.matching import find_member, same_members
+from belkit.io.names import few, split_unit
+from belkit.io.source import Source
+from belkit.io.times import Clock, is_dated, unit_of_time
+from belkit.stats.inputs import failed_members, require_enough
+from belkit.study.measurements import noise_on, on_columns, read_covariance, read_single
+
+
+def _noise_form(given: Any) -> str:
+    if isinstance(given, dict):
+        return "file" if "path" in given else "by quantity"
+    return "file" if isinstance(given, str | Path | Source) else "list" if np.ndim(given) else "number"
+
+
+NoiseSetting = Annotated[
+    Annotated[NonNegativeFloat, Tag("number")]
+    | Annotated[tuple[NonNegativeFloat, ...], Tag("list")]
+    | Annotated[dict[str, NonNegativeFloat], Tag("by quantity")]
+    | Annotated[Source, Tag("file")],
+    Discriminator(_noise_form),
+]
+
+
+class TableSettings(BaseModel):
+    """The [tables] section of a study file. docs/own-data.md explains each key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    data: Source
+    forecasts: Source
+    observations: Source
+    parameters: Source | None = None
+    truth: Source | None = None
+    noise: NoiseSetting | None = None
+    covariance: Source | None = None
+    drop_failed: bool = False
+    interpolate: bool = False
+    time_unit: str = ""
+    days_per_year: PositiveFloat = 365.2425
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name, source in self:
+            held_out = name == "observations" and source.member is not None
+            if isinstance(source, Source) and not (source.path or held_out):
+                raise ValueError(f'{name} needs a path, as in {name} = {{ path = "{name}.csv" }}')
+            if name in ("data", "forecasts", "parameters") and source and source.member is not None:
+                raise ValueError(f"{name} takes all members; member is for observations and truth")
+        if self.noise is not None and self.covariance:
+            raise ValueError("give noise or covariance, not both")
+        if self.truth and not self.observations.path:
+            raise ValueError("the held-out member is the truth, so leave truth out")
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """The data `d` and the forecasts `h`: the same members in rows, and (quantity, time) in columns.
+
+    Columns come by quantity, then by rising time; a value with no time has NaN or NaT. `d_obs` and `noise`
+    (standard deviations, NaN where none is given; or a covariance) are on `d`'s columns, and `truth` (NaN
+    where unknown) is on `h`'s. If `synthetic`, `d_obs` is a held-out member, still free of noise.
+    """
+
+    d: pd.DataFrame
+    h: pd.DataFrame
+    d_obs: pd.Series
+    noise: pd.Series | pd.DataFrame
+    parameters: pd.DataFrame | None
+    truth: pd.Series | None
+    synthetic: bool
+    time_label: str
+    notes: tuple[str, ...]
+
+
+def load_tables(settings: TableSettings, folder: Path) -> Tables:
+    """Read and match the tables. Paths are relative to `folder`."""
+    folder, clock = Path(folder), Clock(settings.time_unit, settings.days_per_year)
+    observed = read_single(settings.observations, folder, clock) if settings.observations.path else None
+    data = _ensemble(settings.data, folder, clock, observed, settings.interpolate)
+    forecasts = _ensemble(settings.forecasts, folder, clock)
+    tables = {"data": data, "forecasts": forecasts}
+    if settings.parameters:
+        tables["parameters"] = read_parameters(settings.parameters, folder)
+    notes = [f"{title.capitalize()}: {note}" for title, table in tables.items() for note in table.notes]
+    frames = _matched(tables, notes)
+
+    if observed is None:
+        d_obs, truth = _hold_out(frames, settings.observations, notes)
+        deviations = pd.Series(np.nan, d_obs.index)
+    else:
+        d_obs, deviations = on_columns(observed, data, settings.observations, settings.data, notes)
+        truth = None
+    if settings.truth:
+        known = read_single(settings.truth, folder, clock)
+        truth = on_columns(known, forecasts, settings.truth, settings.forecasts, notes, strict=False)[0]
+    measured = d_obs.notna().to_numpy()
+    if not measured.all():
+        notes.append(
+            f"{(~measured).sum()} of {len(measured)} data values have no observation (a gap, or weight 0) "
+            "and were skipped."
+        )
+    noise: pd.Series | pd.DataFrame
+    if settings.covariance:
+        noise = read_covariance(settings.covariance, folder, clock, d_obs)
+    else:
+        noise = noise_on(settings.noise, deviations, measured, data, settings.data, folder, clock)
+    frames["data"] = frames["data"].loc[:, measured]
+    frames = _without_failed(frames, settings.drop_failed, notes)
+
+    d = _titled(frames["data"], settings.data, observed)
+    h = _titled(frames["forecasts"], settings.forecasts, None)
+    return Tables(
+        d=d,
+        h=h,
+        d_obs=d_obs[measured].set_axis(d.columns).rename("observed"),
+        noise=noise.set_axis(d.columns).set_axis(d.columns, axis=noise.ndim - 1),
+        parameters=frames.get("parameters"),
+        truth=None if truth is None else truth.set_axis(h.columns).rename("truth"),
+        synthetic=observed is None,
+        time_label=_time_label(data, forecasts, settings.time_unit),
+        notes=tuple(notes),
+    )
+
+
+def _ensemble(
+    source: Source, folder: Path, clock: Clock, observed: Table | None = None, force: bool = False
+) -> Table:
+    """An ensemble with its columns in order. If it must be interpolated, it is to the observed times."""
+    at = None
+    if observed is not None and observed.labelled:
+        times = labels_of(observed.values.columns)[1]
+        at = np.unique(times[pd.notna(times)]) if pd.notna(times).any() else None
+    table = read_table(source, folder, clock=clock, at=at, force=force)
+    quantities, times = labels_of(table.values.columns)
+    return replace(table, values=table.values.iloc[:, np.lexsort((times, pd.factorize(quantities)[0]))])
+
+
+def _matched(tables: dict[str, Table], notes: list[str]) -> dict[str, pd.DataFrame]:
+    """The tables with one spelling of members' names: that of the first table that has any."""
+    lead = next((title for title in tables if tables[title].named), "data")
+    frames = {title: same_members(table, tables[lead], (title, lead)) for title, table in tables.items()}
+    if unnamed := [title for title, table in tables.items() if not table.named]:
+        notes.append(f"Members have no names in the {' and '.join(unnamed)}, so they were matched by order.")
+    return frames
+
+
+def _hold_out(
+    frames: dict[str, pd.DataFrame], source: Source, notes: list[str]
+) -> tuple[pd.Series, pd.Series]:
+    """Remove a member from `frames`, and return its data and its forecasts."""
+    assert source.member is not None
+    rows = []
+    for title in "data", "forecasts":
+        with blaming(f"the {title}"):
+            member = find_member(source.member, frames[title].index)
+            if reason := _failures(frames[title]).get(member):
+                raise ValueError(f"member {member} {reason}. Hold out another member.")
+        rows.append(frames[title].loc[member])
+    for title in frames:
+        frames[title] = frames[title].drop(index=member, errors="ignore")
+    notes.append(f"Member {member} was held out of the ensemble, to give the observations and the truth.")
+    return rows[0], rows[1]
+
+
+def _failures(frame: pd.DataFrame) -> dict[Any, str]:
+    numbers, categories = frame.select_dtypes("number"), frame.select_dtypes("category")
+    failed = failed_members(numbers) if numbers.size else {}
+    return {member: "lacks a category" for member in frame.index[categories.isna().any(axis=1)]} | failed
+
+
+def _without_failed(frames: dict[str, pd.DataFrame], drop: bool, notes: list[str]) -> dict[str, pd.DataFrame]:
+    """The members that are whole in every table, in the data's order."""
+    everyone = pd.Index(dict.fromkeys(member for frame in frames.values() for member in frame.index))
+    failed: dict[Any, str] = {}
+    for title, frame in frames.items():
+        faults = dict.fromkeys(everyone.difference(frame.index, sort=False), "is missing") | _failures(frame)
+        failed = {
+            member: f"member {member} {fault} in the {title}" for member, fault in faults.items()
+        } | failed
+    if failed and not drop:
+        counts = ", ".join(f"{len(frame)} in the {title}" for title, frame in frames.items())
+        uneven = len({len(frame) for frame in frames.values()}) > 1
+        opening = f"The numbers of members differ ({counts})" if uneven else "Some members failed"
+        raise ValueError(
+            f"{opening}: {few(failed.values(), 5)}. Run them again, or set drop_failed = true under [tables]."
+        )
+    if failed:
+        notes.append(f"{len(failed)} of {len(everyone)} members were dropped: {'; '.join(failed.values())}.")
+    members = frames["data"].index.difference(list(failed), sort=False)
+    require_enough(
+        len(members), "The ensemble" + f", without its {len(failed)} failed members," * bool(failed)
+    )
+    return {title: frame.loc[members].rename_axis(index="member") for title, frame in frames.items()}
+
+
+def _titled(frame: pd.DataFrame, source: Source, observed: Table | None) -> pd.DataFrame:
+    """Name a quantity that its file does not: after the observations, or else after the sheet or file."""
+    quantities, times = labels_of(frame.columns)
+    title = source.sheet or Path(source.path or "").stem.strip("*_-") or "value"
+    if observed is not None and len(names := observed.values.columns.unique("quantity")) == 1:
+        title = names[0] if split_unit(names[0])[0] else title
+    renamed = {
+        name: name if split_unit(name)[0] else f"{split_unit(title)[0]} {name}" if name else title
+        for name in set(quantities)
+    }
+    return frame.set_axis(columns_of([renamed[name] for name in quantities], times), axis=1)
+
+
+def _time_label(data: Table, forecasts: Table, unit: str) -> str:
+    units = {data.time_unit, forecasts.time_unit} - {""}
+    if len(units) > 1:
+        raise ValueError(
+            f"The data's times are in {data.time_unit} and the forecasts' in {forecasts.time_unit}. "
+            "Set time_unit under [tables] to convert both."
+        )
+    if any(is_dated(labels_of(table.values.columns)[1]) for table in (data, forecasts)):
+        return "Date"
+    unit = unit_of_time(unit) or unit or "".join(units)
+    return f"Time [{unit}]" if unit else "Time" if data.labelled or forecasts.labelled else "Step"
