@@ -17,6 +17,9 @@ from belkit.io.names import few, find, key, role, time_unit_in, with_unit
 from belkit.io.source import Kind, Source
 from belkit.io.times import as_times, unit_of_time
 
+_MICROSECONDS = dict(
+    days=864e8, hours=36e8, minutes=6e7, seconds=1e6, milliseconds=1e3, microseconds=1, nanoseconds=1e-3
+)
 _NAMES = {"names", "objnames", "quantities", "labels", "wells", "sensors", "columns", "parameternames"}
 
 
@@ -26,6 +29,7 @@ def read_netcdf(path: Path, source: Source, kind: Kind) -> list[Rows]:
         dataset = xr.load_dataset(path, decode_times=False, decode_timedelta=False)
     except (OSError, ValueError, TypeError, IndexError) as error:
         raise ValueError("it is not a whole NetCDF file. Export it again.") from error
+    dataset = _indexed(dataset)
     dims = [str(dim) for dim in dataset.dims]
     members = sorted((dim for dim in dims if role(dim)[0] == "member" or dim == "ensemble"), key=role)
     member = (
@@ -48,6 +52,18 @@ def read_netcdf(path: Path, source: Source, kind: Kind) -> list[Rows]:
     if not arrays:
         raise ValueError(f"none of its variables ({few(dataset.data_vars)}) fits. Name one with variable.")
     return arrays
+
+
+def _indexed(dataset: xr.Dataset) -> xr.Dataset:
+    """Make a variable such as time(step) the labels of its dimension."""
+    for name, variable in list(dataset.variables.items()):
+        part, dims = role(str(name))[0], variable.dims
+        if part == "time" and len(dims) > 1 and key(str(name)) in ("time", "date"):
+            raise ValueError("each member has its own times. Save one file per member, or a long table.")
+        if part in ("time", "member") and len(dims) == 1 and dims[0] not in dataset.coords:
+            fits = role(str(dims[0]))[0] in ("", part) and dims[0] in dataset.dims
+            dataset = dataset.swap_dims({dims[0]: name}) if fits else dataset
+    return dataset
 
 
 def _is_time(dim: str, dataset: xr.Dataset) -> bool:
@@ -87,9 +103,7 @@ def _decoded(coordinate: xr.DataArray) -> tuple[np.ndarray, str]:
     )
     word, _, origin = str(coordinate.attrs.get("units", "")).partition(" since ")
     unit = unit_of_time(word) or time_unit_in(str(coordinate.name))
-    step = {"days": 864e8, "hours": 36e8, "minutes": 6e7, "seconds": 1e6, "milliseconds": 1e3}.get(
-        unit or word
-    )
+    step = _MICROSECONDS.get(unit or word)
     if origin and step and re.search("standard|gregorian", coordinate.attrs.get("calendar", "standard")):
         start = pd.to_datetime(origin, utc=True).tz_localize(None).as_unit("us").to_datetime64()
         return start + (times * step).round().astype("timedelta64[us]"), ""
@@ -190,7 +204,7 @@ def label_array(
     name: str = "",
     arrays: dict[str, np.ndarray] | None = None,
 ) -> Rows:
-    """An array (member, time, quantity), with labels from `source` or else from its neighbours in `arrays`."""
+    """An array (member, time, quantity), labelled by `source` or else by its neighbours in `arrays`."""
     arrays, struct = arrays or {}, name.rpartition(".")[0]
     beside = {
         n.rpartition(".")[2]: a for n, a in arrays.items() if n.rpartition(".")[0] == struct and n != name

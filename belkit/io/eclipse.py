@@ -7,6 +7,7 @@ import pandas as pd
 
 from belkit.io.layouts import Rows
 from belkit.io.names import find, no_such, with_unit
+from belkit.io.sheets import NoRows
 from belkit.io.source import Source
 from belkit.io.times import unit_of_time
 
@@ -27,7 +28,7 @@ def read_summary(path: Path, source: Source) -> Rows:
         raise ValueError(f"it is not a whole pair of SMSPEC and UNSMRY files ({error}).") from error
     clocks = {k.summary_variable: i for i, k in enumerate(keywords) if k.summary_variable in _CLOCKS[:2]}
     if not len(values) or "TIME" not in clocks:
-        raise ValueError("it has no report steps. Run this member again, or remove its files.")
+        raise NoRows("it has no report steps. Run this member again, or remove its files.")
 
     nx, ny, _ = reader.dimensions or (None, None, None)
     columns = {}

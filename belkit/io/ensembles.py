@@ -1,10 +1,10 @@
 """Ensembles, observations and parameters from any format, in one form.
 
 That form is a DataFrame with a row per member and columns (quantity, time). A quantity is the user's
-name with its unit, or "" if the file gives none. A time is a float or a Timestamp; NaN or NaT if there is none.
+name with its unit, or "" if the file gives none. A time is a float or a Timestamp;
+NaN or NaT if there is none.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import pandas as pd
 from belkit.io.files import blaming, read_rows
 from belkit.io.layouts import Rows
 from belkit.io.names import key, matches, member_names, no_such, split_unit, with_unit
-from belkit.io.resampling import on_common_times
+from belkit.io.resampling import check_count, on_common_times
 from belkit.io.source import Kind, Source
 from belkit.io.times import Clock, as_floats, as_times, is_dated, show, split_times
 
@@ -147,34 +147,28 @@ def _tabulate(rows: Rows, source: Source, clock: Clock, at: np.ndarray | None, f
     members, member = names[np.unique(same, return_index=True)[1]], same[codes]
     values = rows.values.mask(rows.values.isin(source.missing)) if source.missing else rows.values
 
-    frames, notes = [], list(rows.notes)
-    for site, index in _groups(rows):
-        quantities = [_quantity(name, site, source) for name in values]
-        time = None if rows.time is None or pd.isna(rows.time[index[0]]) else rows.time[index]
-        keep = _once_each(values.iloc[index], members, member[index], time, site)
-        block, owner = values.iloc[index[keep]], member[index[keep]]
-        if time is None:
-            frame = block.set_axis(owner).reindex(range(len(members))).set_axis(members)
-            frames.append(frame.set_axis(columns_of(quantities, np.full(len(quantities), np.nan)), axis=1))
-            continue
+    sites = np.full(len(values), "", dtype=object) if rows.site is None else rows.site
+    timeless = np.ones(len(values), bool) if rows.time is None else pd.isna(rows.time)
+    if rows.site is None and timeless.any() and not timeless.all():
+        raise ValueError(f"row {timeless.argmax() + 1} of the values has no time. Fill it in, or remove it.")
+
+    frames, notes, timed = [], list(rows.notes), pd.Series(sites, dtype=object).mask(timeless)
+    for site, index in timed.groupby(timed, sort=False).indices.items():
+        assert rows.time is not None
+        index = index[_once_each(values.iloc[index], members, member[index], rows.time[index], site)]
         times, table, note = on_common_times(
-            owner, time[keep], block.to_numpy(float), len(members), at, force
+            member[index], rows.time[index], values.to_numpy(float)[index], len(members), at, force
         )
+        quantities = [_quantity(name, site, source) for name in values]
         labels = columns_of(np.repeat(quantities, len(times)), np.tile(times, len(quantities)))
         frames.append(pd.DataFrame(table.transpose(0, 2, 1).reshape(len(members), -1), members, labels))
         notes += [note] if note and rows.labelled else []
+    if timeless.any():
+        frames.append(_without_times(values[timeless], members, member[timeless], sites[timeless], source))
 
     frame, unit = _side_by_side(frames), rows.time_unit
     if rows.split:
-        written = labels_of(frame.columns)[0].tolist()
-        stems, times, unit = split_times(written, source.date_format)
-        frame.columns = columns_of(
-            [_quantity(stem, "", source) for stem in stems], clock.convert(times, unit)
-        )
-        unit = unit and (clock.unit or unit)
-        guessed = [label for label, stem in zip(written, stems, strict=True) if stem and stem != label]
-        if guessed and not is_dated(times) and "@" not in guessed[0]:
-            notes.append(f"Names such as {guessed[0]} were read as a quantity and a time.")
+        frame.columns, unit = _split(labels_of(frame.columns)[0].tolist(), source, clock, notes)
     noise = None
     if rows.noise is not None:
         deviations = rows.noise.set_axis(values.columns, axis=1)
@@ -182,18 +176,27 @@ def _tabulate(rows: Rows, source: Source, clock: Clock, at: np.ndarray | None, f
     return Table(frame, noise, unit, rows.named, rows.labelled, tuple(notes))
 
 
-def _groups(rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
-    """The rows of each site, those with a time apart from those without."""
-    count = len(rows.values)
-    codes, sites = (np.zeros(count, int), [""]) if rows.site is None else pd.factorize(rows.site)
-    timeless = np.zeros(count, bool) if rows.time is None else pd.isna(rows.time)
-    if rows.site is None and timeless.any() and not timeless.all():
-        raise ValueError(
-            f"row {timeless.argmax() + 1} of the values has no time. Fill it in, or remove the row."
-        )
-    order = np.argsort(2 * codes + timeless, kind="stable")
-    for index in np.split(order, np.flatnonzero(np.diff((2 * codes + timeless)[order])) + 1):
-        yield sites[codes[index[0]]], index
+def _without_times(
+    values: pd.DataFrame, members: pd.Index, member: np.ndarray, sites: np.ndarray, source: Source
+) -> pd.DataFrame:
+    keep = _once_each(values, members, member, sites, "")
+    (site, distinct), block = pd.factorize(sites[keep]), values.to_numpy()[keep]
+    check_count(len(members), len(distinct), block.shape[1])
+    table = np.full((len(members), len(distinct), block.shape[1]), np.nan, np.result_type(block, float))
+    table[member[keep], site] = block
+    quantities = [_quantity(name, each, source) for each in distinct for name in values]
+    labels = columns_of(quantities, np.full(len(quantities), np.nan))
+    return pd.DataFrame(table.reshape(len(members), -1), members, labels)
+
+
+def _split(names: list[str], source: Source, clock: Clock, notes: list[str]) -> tuple[pd.MultiIndex, str]:
+    """Columns, and their times' unit, from names that may end in a time."""
+    stems, times, unit = split_times(names, source.date_format)
+    guessed = [name for name, stem in zip(names, stems, strict=True) if stem and stem != name]
+    if guessed and not is_dated(times) and "@" not in guessed[0]:
+        notes.append(f"Names such as {guessed[0]} were read as a quantity and a time.")
+    columns = columns_of([_quantity(stem, "", source) for stem in stems], clock.convert(times, unit))
+    return columns, unit and (clock.unit or unit)
 
 
 def _quantity(column: str, site: str, source: Source) -> str:
@@ -208,18 +211,22 @@ def _quantity(column: str, site: str, source: Source) -> str:
 
 
 def _once_each(
-    values: pd.DataFrame, members: pd.Index, member: np.ndarray, time: np.ndarray | None, site: str
+    values: pd.DataFrame, members: pd.Index, member: np.ndarray, place: np.ndarray, site: str
 ) -> np.ndarray:
-    """Which rows to keep: a row that is repeated exactly counts once, and one that is contradicted is an error."""
-    label = member if time is None else member * len(member) + pd.factorize(time)[0]
+    """Which rows to keep: one repeated exactly counts once, and one contradicted is an error.
+
+    `place` is each row's time or, for values that have none, its site.
+    """
+    label = member * len(member) + pd.factorize(place)[0]
     repeated = pd.Index(label).duplicated()
     if repeated.any():
         clash = repeated & ~values.set_axis(range(values.shape[1]), axis=1).assign(label=label).duplicated()
         if clash.any():
             row = clash.to_numpy().argmax()
+            what = (place[row], np.nan) if place.dtype == object else (site, place[row])
             who = f"member {members[member[row]]} has" if len(members) > 1 else "there are"
             raise ValueError(
-                f"{who} several rows for {describe((site, np.nan if time is None else time[row]))}, which "
+                f"{who} several rows for {describe(what)}, which "
                 "differ. Remove one, select rows with where, or set time_column or member_column. "
                 "A covariance goes under covariance."
             )

@@ -40,8 +40,8 @@ def export_samples(samples: dict[str, pd.DataFrame], folder: str | Path) -> None
     """Write each method's samples (sample, (quantity, time)) to forecasts.csv and forecasts.nc.
 
     The CSV has the columns method, sample, quantity, time and value. The NetCDF has one variable,
-    forecast (method, sample, quantity, time), so that users' names are labels and never variable names. It is
-    NaN where a method has fewer samples or a quantity lacks a time.
+    forecast (forecaster, sample, quantity, time), so that users' names are labels and never variable
+    names. It is NaN where a method has fewer samples or a quantity lacks a time.
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -55,8 +55,9 @@ def export_samples(samples: dict[str, pd.DataFrame], folder: str | Path) -> None
     cube = np.full([len(each) for each in labels], np.nan)
     cube[codes] = tidy["value"]
     forecast = xr.DataArray(cube, dict(zip(dims, map(np.asarray, labels), strict=True)), dims, "forecast")
-    encoding = {"forecast": {"zlib": True, "complevel": 1}}
-    forecast.to_netcdf(folder / "forecasts.nc", engine="h5netcdf", encoding=encoding)
+    forecast = forecast.rename(method="forecaster")  # .sel() has an argument named method
+    forecast.encoding = {"zlib": True, "complevel": 1}
+    forecast.to_netcdf(folder / "forecasts.nc", engine="h5netcdf")
 
 
 def _tidy(method: str, frame: pd.DataFrame) -> pd.DataFrame:

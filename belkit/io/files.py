@@ -3,7 +3,7 @@
 import glob
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from belkit.io.arrays import label_array, read_arrays, read_netcdf
 from belkit.io.eclipse import read_summary
 from belkit.io.layouts import Rows, interpret
 from belkit.io.names import key, split_unit
-from belkit.io.sheets import read_sheet
+from belkit.io.sheets import NoRows, read_sheet
 from belkit.io.source import Kind, Source
 from belkit.io.times import Clock, is_dated
 
@@ -42,20 +42,29 @@ def read_rows(source: Source, folder: Path, kind: Kind, clock: Clock) -> list[Ro
         hint = ' For one file per member, use a pattern such as "runs/*.csv".' * (folder / pattern).is_dir()
         raise FileNotFoundError(f"There is no file {folder / pattern}.{hint}")
     found.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-    runs = []
-    for name in found:
-        with blaming(name):
-            runs.append(_read_file(folder / name, source, "single", clock, kind == "parameters"))
-            if any(rows.member is not None and len(set(rows.member)) > 1 for rows in runs[-1]):
+    runs = _read_each(found, source, folder, kind, clock)
+    members = _member_names(found, str(pattern))
+    return [_stacked(list(parts), members, found) for parts in zip(*runs, strict=True)]
+
+
+def _read_each(paths: list[str], source: Source, folder: Path, kind: Kind, clock: Clock) -> list[list[Rows]]:
+    """Each member's rows. An empty file gives NaN, so that its member counts as failed."""
+    runs: dict[str, list[Rows]] = {}
+    for path in paths:
+        with blaming(path), suppress(NoRows):
+            runs[path] = _read_file(folder / path, source, "single", clock, kind == "parameters")
+            first = next(iter(runs))
+            if any(rows.member is not None and len(set(rows.member)) > 1 for rows in runs[path]):
                 raise ValueError("there are several members, but a pattern is for one file per member.")
-            if list(map(_form, runs[-1])) != list(map(_form, runs[0])):
+            if list(map(_form, runs[path])) != list(map(_form, runs[first])):
                 raise ValueError(
-                    f"the layout or the times' unit is not that of {found[0]}. Narrow the pattern, "
+                    f"the layout or the times' unit is not that of {first}. Narrow the pattern, "
                     "or set time_unit to convert the times."
                 )
-    return [
-        _stacked(list(parts), _member_names(found, str(pattern)), found) for parts in zip(*runs, strict=True)
-    ]
+    if not runs:
+        raise ValueError(f"Every file of {source.path} is empty. Run the members again.")
+    blank = [replace(rows, values=rows.values * np.nan) for rows in runs[first]]
+    return [runs.get(path, blank) for path in paths]
 
 
 def _read_file(path: Path, source: Source, kind: Kind, clock: Clock, inputs: bool = False) -> list[Rows]:
@@ -88,10 +97,8 @@ def _read_table(path: Path, source: Source, kind: Kind) -> Rows:
     if sheet.headed:
         return interpret(sheet, source, kind)
     first, *others = sheet.cells.columns
-    if others and sheet.parse(first)[1].all():  # names, then values: ERT's parameters.txt
-        names = ["name", "value"] if kind == "single" and len(others) == 1 else []
-        if names:
-            return interpret(replace(sheet, cells=sheet.cells.set_axis(names, axis=1)), source, kind)
+    if kind == "single" and len(others) == 1 and sheet.parse(first)[1].all():  # as in ERT's parameters.txt
+        return interpret(replace(sheet, cells=sheet.cells.set_axis(["name", "value"], axis=1)), source, kind)
     return label_array(sheet.numbers([first, *others]).to_numpy(), source, kind)
 
 
@@ -113,7 +120,7 @@ def _member_names(paths: list[str], pattern: str) -> list[str]:
 def _stacked(runs: list[Rows], members: list[str], paths: list[str]) -> Rows:
     """The rows of all members, with columns matched by name."""
     spelling: dict[str, str] = {}
-    tables = []
+    tables: list[pd.DataFrame] = []
     for rows, path in zip(runs, paths, strict=True):
         if tables and rows.values.columns.equals(tables[0].columns):
             tables.append(rows.values)

@@ -1,7 +1,7 @@
 """What the columns of a table mean: long, wide, transposed, ERT's export or PEST's observations."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from belkit.io.names import few, find, key, member_names, role, split_unit, time_unit_in, with_unit
 from belkit.io.sheets import Sheet
 from belkit.io.source import Kind, Source
-from belkit.io.times import DATE, as_times, parse_dates, split_times
+from belkit.io.times import DATE, parse_dates, split_times
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Rows:
     split: bool = False
     named: bool = True
     labelled: bool = True
-    notes: tuple[str, ...] = field(default=())
+    notes: tuple[str, ...] = ()
 
 
 def interpret(sheet: Sheet, source: Source, kind: Kind) -> Rows:
@@ -88,33 +88,42 @@ def _roles(sheet: Sheet, source: Source, kind: Kind) -> dict[str, list[str]]:
             or (part == "time" and "time" in roles and key(name) == "t")
             or (part == "time" and kind == "parameters" and key(name) != "date")
             or (part == "member" and "member" in roles and kind == "parameters")
-            or (part == "site" and kind == "parameters" and not long and "member" in roles)
+            or (part == "time" and source.time_column == "")
+            or (part == "site" and kind == "parameters" and not long and name != sheet.cells.columns[0])
         ):
             part = ""
         roles.setdefault(part, []).append(name)
-    if roles.get("site") and "member" not in roles and "time" not in roles and kind != "single":
-        if key(roles["site"][0]) in ("name", "label") and not long:
-            roles["member"] = [roles.pop("site")[0]]
+    by_name = [key(name) for name in roles.get("site", [])] in (["name"], ["label"])
+    if by_name and not (long or kind == "single" or roles.keys() & {"member", "time"}):
+        roles["member"] = roles.pop("site")
     first = sheet.cells.columns[0]
     if first in roles.get("", []) and (part := _first_role(sheet, first, roles, kind)):
         roles[""].remove(first)
         roles.setdefault(part, []).append(first)
-    for name in roles.get("bookkeeping", []):
-        if key(name) != "obgnme" and "member" in roles and sheet.cells[name].nunique() > 1:
-            options = pd.unique(sheet.text(name))
+    _refuse_mixtures(sheet, roles)
+    return roles
+
+
+def _refuse_mixtures(sheet: Sheet, roles: dict[str, list[str]]) -> None:
+    for name in filter(None, roles.get("bookkeeping", [])):
+        options = list({key(cell): cell for cell in pd.unique(sheet.text(name))}.values())
+        if key(name) != "obgnme" and "member" in roles and len(options) > 1:
             raise ValueError(
                 f"it mixes several of {name}: {few(options)}. Choose the prior, as in "
                 f'where = {{ {name} = "{options[0]}" }}.'
             )
-    return roles
 
 
 def _first_role(sheet: Sheet, name: str, roles: dict[str, list[str]], kind: Kind) -> str:
     """The role of a first column whose name says nothing, from what it holds."""
     numbers, words = sheet.parse(name)
-    if "time" not in roles and kind != "parameters" and re.fullmatch(DATE, sheet.text(name)[0]):
-        if words.any():
-            return "time"
+    if (
+        "time" not in roles
+        and kind != "parameters"
+        and words.any()
+        and re.fullmatch(DATE, sheet.text(name)[0])
+    ):
+        return "time"
     counts = len(numbers) > 2 and np.array_equal(np.sort(numbers) - numbers.min(), np.arange(len(numbers)))
     if not name and ("member" in roles or ("time" in roles and counts)):
         return "bookkeeping"  # the row numbers that pandas writes
@@ -184,10 +193,12 @@ def _labels(sheet: Sheet, column: str, what: str) -> np.ndarray:
 
 def _times(sheet: Sheet, column: str, source: Source) -> np.ndarray:
     """A column of times. Where a time is left empty in a long table, the value has none."""
-    cells = sheet.cells[column]
-    if cells.dtype.kind == "M":
-        return as_times(cells)
     numbers, words = sheet.parse(column)
+    if key(column) == "date" and numbers.between(20_000, 99_999).all():
+        raise ValueError(
+            f"{column!r} holds numbers such as {numbers.iloc[0]:g}, which look like a spreadsheet's count of "
+            'days. Format the column as dates and save it again, or name it "time".'
+        )
     compact = numbers.between(19000101, 21991231).all() and not time_unit_in(column)
     if not (words.any() or compact or source.date_format):
         return numbers.to_numpy()

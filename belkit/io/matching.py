@@ -11,7 +11,7 @@ from belkit.io.times import nearest, show
 
 
 def same_members(table: Table, like: Table, titles: tuple[str, str]) -> pd.DataFrame:
-    """`table`'s values, with members spelled as in `like`. Only where either has no names does order count."""
+    """`table`'s values, with members spelled as in `like`. Order counts only if either has no names."""
     ours, theirs = table.values.index, like.values.index
     if not (table.named and like.named):
         if len(ours) != len(theirs):
@@ -68,9 +68,10 @@ def positions(labels: pd.Index, columns: pd.Index) -> np.ndarray:
     """The position among `columns` of each (quantity, time) in `labels`, or -1."""
     (quantities, times), (known, known_times) = labels_of(labels), labels_of(columns)
     groups = pd.Series(known).groupby(known, sort=False).indices
-    found = np.full(len(labels), -1)
+    spelling, found = {key(name): name for name in groups}, np.full(len(labels), -1)
     for name, rows in pd.Series(quantities).groupby(quantities, sort=False).indices.items():
-        if (match := name if name in groups else same_quantity(name, list(groups))) is not None:
+        match = name if name in groups else spelling.get(key(name)) or same_quantity(name, list(groups))
+        if match is not None:
             steps = nearest(known_times[groups[match]], times[rows])
             found[rows] = np.where(steps < 0, -1, groups[match][steps])
     if (twice := pd.Index(found).duplicated() & (found >= 0)).any():
@@ -87,7 +88,7 @@ def mismatch(labels: pd.Index, columns: pd.Index) -> ValueError:
         return ValueError(f"{unknown} Rename it, or select the others with quantities.")
     have = few(("no time" if pd.isna(time) else show(time) for time in np.sort(times[known == quantity])), 5)
     return ValueError(
-        f"{len(labels)} values have other times than the ensemble: {few(map(describe, labels), 3)}, where the "
-        f"ensemble has {have}. Correct the times or their unit, or select with start and end. For "
-        "observations between the ensemble's times, set interpolate = true."
+        f"{len(labels)} values have other times than the ensemble: {few(map(describe, labels), 3)}, "
+        f"where the ensemble has {have}. Correct the times or their unit, or select with start and end. "
+        "For observations between the ensemble's times, set interpolate = true."
     )

@@ -10,11 +10,12 @@ from typing import Any
 import pandas as pd
 
 from belkit.io.times import unit_of_time
+from belkit.stats import labels
 
 # Column names, as `key` spells them. Of several columns in one role, the first named here is used.
 _ROLES = {
     "member": "member realization realisation realname real iens ensemblemember run runname simulation sim "
-    "sample model case id",
+    "sample model case scenario id",
     "time": "date datetime timestamp time t year day month week hour second timestep step",
     "site": "quantity variable parameter obsnme parnme responsekey key vector name label well sensor site "
     "station gauge location",
@@ -35,6 +36,7 @@ def key(name: str) -> str:
     return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub(r"[\s_]+", "_", plain))
 
 
+@lru_cache(maxsize=65536)
 def split_unit(name: str) -> tuple[str, str]:
     """
     >>> split_unit("p1 [Pa]"), split_unit("OIL(stb/day)"), split_unit("k(3)")
@@ -86,8 +88,7 @@ def member_names(names: Iterable[Any]) -> pd.Index:
 
 
 def few(names: Iterable[Any], limit: int = 8) -> str:
-    listed = [str(name) for name in names]
-    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
+    return labels.few(list(names), limit)
 
 
 def no_such(what: str, name: str, known: Iterable[Any]) -> ValueError:

@@ -20,8 +20,8 @@ def on_common_times(
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """Rows (R,), (R,), (R, C) of `count` members as times (T,), values (count, T, C), and a note.
 
-    Members that share their times keep them, unless `force`. Otherwise they are interpolated linearly, to
-    `at` if given. A member is NaN at times that it does not reach.
+    Times that most members share are kept, unless `force`. Otherwise members are interpolated linearly, to
+    `at` if given, else to a typical member's times. A member is NaN at times that it does not reach.
     """
     times, step = np.unique(time, return_inverse=True)
     shared = len(times) * len(np.unique(member)) == len(time)
@@ -36,13 +36,11 @@ def on_common_times(
     runs = np.split(order, np.flatnonzero(np.diff(member[order])) + 1)
     clock = as_floats(time)
     start, end = _span(np.array([clock[run[0]] for run in runs]), np.array([clock[run[-1]] for run in runs]))
-    if at is not None and usable:
+    target, typical = times[2 * np.bincount(step) > len(runs)], sorted(runs, key=len)[len(runs) // 2]
+    if at is not None and usable and (force or len(target) < len(typical)):
         target = at
-    else:
-        target = times[2 * np.bincount(step) > len(runs)]
-        typical = sorted(runs, key=len)[len(runs) // 2]
-        if 2 * len(target) <= len(typical):
-            target = np.union1d(time[typical], time[(clock == start) | (clock == end)])
+    elif 2 * len(target) <= len(typical):
+        target = np.union1d(time[typical], time[(clock == start) | (clock == end)])
     slack = 1e-9 * (end - start)
     target = target[(as_floats(target) >= start - slack) & (as_floats(target) <= end + slack)]
     if not len(target):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 import zipfile
 from dataclasses import dataclass
@@ -10,17 +11,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from belkit.io.names import find, key, role, split_unit, with_unit
+from belkit.io.headers import GAP, NUMBER, find_header
+from belkit.io.names import find, key, role
 from belkit.io.source import Source
-from belkit.io.times import DATE, unit_of_time
+from belkit.io.times import DATE
 
 HEAD_ROWS = 60
-_NUMBER = r"[-+−]?(?:\d[\d.,' \xa0\u202f]*|[.,]\d+)(?:[eEdD][-+−]?\d+)?"
-_FIGURE = re.compile(rf"{_NUMBER}|{DATE}")
-_GAP = re.compile(r"(?i)|[-+]?nan|n/?a|n\.[ad]\.|null|none|missing|failed|error|[-–—?*.]+|#[A-Z/0]+[!?]?")
 # Comments, rules and empty rows. "#N/A" is a cell.
-_NOT_A_ROW = re.compile(r'\n(?:"?#(?![A-Z/0]+[!?]|N/A)[^\n]*|[-=_,;|" \t]+)(?=\n)')
+_NOT_A_ROW = re.compile(r'\n(?:"?#(?![A-Z/0]+[!?]|N/A)[^\n]*|[-=_,;|"` \t]+)(?=\n)')
 _SUMMARY = r"(?i)\s*(?:(?:grand |sub)?totals?|sum|mean|average|median|std|min|max)\s*:?\s*"
+
+
+class NoRows(ValueError):
+    """A file with nothing in it, as a run leaves behind if it fails at once."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Sheet:
         plain = text.mask(grouped, text.str.replace(group, "", regex=True))
         plain = plain.mask(plain.str.contains(foreign, regex=False)).str.replace(",", ".")
         numbers = pd.to_numeric(plain.str.replace(r"(?<=\d)[dD]", "e", regex=True), errors="coerce")
-        stray = numbers.isna() & ~text.str.fullmatch(_GAP)
+        stray = numbers.isna() & ~text.str.fullmatch(GAP)
         return pd.Series(numbers.to_numpy(float)[codes], cells.index), pd.Series(
             stray.values[codes], cells.index
         )
@@ -72,7 +75,7 @@ class Sheet:
         """Whether a column holds words, rather than numbers with or without mistakes."""
         if self.cells[column].dtype.kind in "iuf":
             return False
-        words = [cell for cell in pd.unique(self.text(column)) if not _GAP.fullmatch(cell)]
+        words = [cell for cell in pd.unique(self.text(column)) if not GAP.fullmatch(cell)]
         return bool(words) and not any(re.match(r"\W{0,2}\d", cell) for cell in words)
 
 
@@ -105,13 +108,14 @@ def _excel_as_text(path: Path, source: Source) -> str:
         names = (
             [find("sheet", source.sheet, map(str, book.sheet_names))] if source.sheet else book.sheet_names
         )
-        sheets = {name: book.parse(name, header=None, dtype=object, na_filter=False) for name in names}
+        sheets = pd.read_excel(book, list(names), header=None, dtype=object, na_filter=False)
     tables = {name: cells for name, cells in sheets.items() if min(cells.shape) > 1} or sheets
     if len(tables) > 1:
         raise ValueError(
             f'it has several sheets: {", ".join(map(str, tables))}. Name one with sheet = "...".'
         )
-    return next(iter(tables.values())).to_csv(sep="\t", header=False, index=False, lineterminator="\n")
+    cells = next(iter(tables.values()))
+    return cells.loc[:, (cells != "").any()].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
 
 
 def _parse(text: str, source: Source, excel: bool) -> Sheet:
@@ -119,17 +123,16 @@ def _parse(text: str, source: Source, excel: bool) -> Sheet:
     head = {n: line for n, line in enumerate(lines) if re.search(r"\w", line) and not line.startswith("sep=")}
     head = dict(list(head.items())[:HEAD_ROWS])
     if not head:
-        raise ValueError("it is empty.")
+        raise NoRows("it is empty.")
     separator = "\t" if excel else _separator(list(head.values()))
     rows = {n: _cells(line, separator) for n, line in head.items()}
-    header, start = _header(rows, source.header)
+    header, start = find_header(rows, source.header)
     body = [row for n, row in rows.items() if n >= start and not head[n].startswith("#")]
     if not body:
-        raise ValueError("it has a header but no rows.")
-    decimal = source.decimal or _decimal_mark([cell for row in body[:20] for cell in row], separator)
-
+        raise NoRows("it has a header but no rows.")
     # Lines are blanked, not removed, so that messages give the file's own line numbers.
     rest = _NOT_A_ROW.sub("\n", "\n" * (start + 1) + text.split("\n", start)[-1] + "\n")[1:]
+    decimal = source.decimal or _decimal_mark(rest, separator)
     width = max(len(header), *map(len, body)) + 1  # room for a trailing separator
     cells = pd.read_csv(
         io.StringIO(rest),
@@ -147,7 +150,11 @@ def _parse(text: str, source: Source, excel: bool) -> Sheet:
     written = np.array([bool(line) for line in rest.split("\n")[: len(cells)]])
     if len(written) != rest.count("\n"):  # a quoted cell spans lines
         written = cells.notna().any(axis=1).to_numpy()
-    return Sheet(_under_headers(cells[written], header), decimal, bool(header))
+    cells = _under_headers(cells[written], header)
+    if excel:  # a name merged over several rows is stored in the first
+        merged = [name for name in cells if role(name)[0] in ("member", "site")]
+        cells[merged] = cells[merged].ffill()
+    return Sheet(cells, decimal, bool(header))
 
 
 def _separator(lines: list[str]) -> str:
@@ -169,85 +176,16 @@ def _cells(line: str, separator: str) -> list[str]:
     return cells
 
 
-def _header(rows: dict[int, list[str]], has_header: bool | None) -> tuple[list[str], int]:
-    """The names of the columns (none if there is no header), and the line on which the values start."""
-    widths = [len(row) for row in list(rows.values())[len(rows) // 2 :]]
-    width = max(sorted(set(widths), reverse=True), key=widths.count)
-    full = [n for n, row in rows.items() if len(row) >= width]
-    wordy = [n for n in full if _is_wordy(rows[n])]
-    if has_header is False:
-        return [], next((n for n in full if n not in wordy), full[0])
-    leading = [n for i, n in enumerate(wordy) if full[i] == n and len(wordy) < len(full)]
-    leading = [n for n in leading if n == leading[0] or not _is_units(rows[n])]
-    known = sorted(wordy, key=lambda n: -sum(bool(role(cell)[0]) for cell in rows[n]))
-    known = [n for n in known if any(role(cell)[0] for cell in rows[n])]
-    of_times = [n for n in full if role(rows[n][0])[0] in ("member", "site") or not any(rows[n][:1])]
-    of_times = [n for n in of_times if n == full[len(leading)]] if len(leading) < len(full) else []
-    if known:
-        line = known[0]
-    elif of_times or leading:
-        line = (of_times or leading[::-1])[0]
-    elif has_header or full[0] in wordy or _is_header(rows[full[0]], len(full)):
-        line = full[0]
-    else:
-        return [], _first_values(rows, full[0])
-
-    header, below = rows[line], [(n, row) for n, row in rows.items() if n > line]
-    second = (below[0][1] if below else []) + [""] * len(header)
-    if role(second[0])[0] == "time" and all(_FIGURE.fullmatch(cell) for cell in second[1 : len(header)]):
-        names = pd.Series(header).replace("", None).ffill()  # pandas' two rows, or merged cells
-        third = len(below) > 1 and len(below[1][1]) == 1 and role(below[1][1][0])[0] == "member"
-        labels = [f"{name} @ {time}" for name, time in zip(names[1:], second[1:], strict=False)]
-        return ["member", *labels], below[int(third)][0] + 1
-    if len(below) > 1 and _is_units(second):
-        return [with_unit(name, unit) for name, unit in zip(header, second, strict=False)], below[0][0] + 1
-    return header, line + 1
-
-
-def _is_wordy(row: list[str]) -> bool:
-    """Whether a row is all words. A failed member's name, followed by gaps, is not."""
-    return not any(map(_FIGURE.fullmatch, row)) and not all(map(_GAP.fullmatch, row[len(row) > 1 :]))
-
-
-def _is_units(row: list[str]) -> bool:
-    marked = [cell for cell in row if cell[:1] in ("[", "(") or unit_of_time(cell)]
-    usual = re.compile(r"(?i)[kmg]?(pa|g|t)|m[23d]?|[a-z]+\d?/[a-z]+\d?|bar|psi|%|°c|units?")
-    named = any(role(cell)[0] in ("member", "value") or split_unit(cell)[0] not in ("", cell) for cell in row)
-    return (
-        not named and not any(map(_FIGURE.fullmatch, row)) and bool(marked or any(map(usual.fullmatch, row)))
-    )
-
-
-def _is_header(row: list[str], count: int) -> bool:
-    """Whether the first of `count` rows, with no words to go by, holds times."""
-    if len(row) > 1 and all(re.fullmatch(DATE, cell) for cell in row[1:]):
-        return True
-    numbers = pd.to_numeric(pd.Series(row[1:]).str.replace(",", "."), errors="coerce")
-    if count > 1 and len(row) > 2 and (np.diff(numbers) > 0).all():
-        raise ValueError(
-            f"its first row ({', '.join(row[:3])}, ...) could be times or a member's values. "
-            "Set header = true or header = false."
-        )
-    return False
-
-
-def _first_values(rows: dict[int, list[str]], line: int) -> int:
-    above = [row for n, row in rows.items() if n < line and len(row) > 1 and any(role(c)[0] for c in row)]
-    if above:
-        raise ValueError(
-            f"line {line + 1} has {len(rows[line])} cells, but the header has {len(above[-1])}. "
-            "Name every column; with decimal commas, separate the columns by semicolons."
-        )
-    return line
-
-
-def _decimal_mark(cells: list[str], separator: str) -> str:
-    numbers = [cell for cell in cells if "," in cell] if separator == "," else cells
-    numbers = [cell for cell in numbers if re.fullmatch(_NUMBER, cell) and not re.fullmatch(DATE, cell)]
-    if separator == "," and numbers:
-        numbers = [cell for cell in cells if re.fullmatch(_NUMBER, cell) and not re.fullmatch(DATE, cell)]
+def _decimal_mark(text: str, separator: str) -> str:
+    """The decimal mark, by a vote of the first numbers that have a point or a comma."""
+    if separator == "," and '"' not in text:
+        return "."
+    inside, mark = rf'[^{separator or " "}\n"]', "[.]" if separator == "," else "[.,]"
+    marked = re.finditer(rf'"[^"]*"|(?<!{inside}){inside}*{mark}{inside}*', text)
+    cells = (found[0].strip('" ') for found in marked if "." in found[0] or "," in found[0])
+    figures = (cell for cell in cells if re.fullmatch(NUMBER, cell) and not re.fullmatch(DATE, cell))
     votes, unclear = {".": 0, ",": 0}, {}
-    for cell in numbers:
+    for cell in itertools.islice(figures, 200):
         marks = re.findall("[.,]", cell)
         if marks and re.fullmatch(r"\W?[1-9]\d{0,2}[.,]\d{3}", cell):
             unclear[marks[0]] = cell

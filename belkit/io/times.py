@@ -30,14 +30,14 @@ _BRACKET = r"(?P<unit>\s*[\[(][^\[\]()]*[\])])?"
 _WORD = r"(?:years?|yrs?|y|days?|months?|hours?)"
 _DATED = re.compile(rf"(?:(?P<name>.*?)[\s_@:|]+)??(?P<time>{DATE}){_BRACKET}")
 _NUMBERED = re.compile(
-    rf"(?:(?P<name>.*?)[\s_@|]+)??(?:(?:time|t|(?P<before>{_WORD}))[\s_=]*)?(?P<time>{_NUMBER})"
-    rf"\s*(?P<after>{_WORD}|d|s)?{_BRACKET}",
+    rf"(?:(?P<name>.*?)[\s_@|]+)??(?:(?:time|t|(?P<before>{_WORD}))[\s_=:]*)?(?P<time>{_NUMBER})"
+    rf"(?:\s*(?P<after>{_WORD}|d|s))?{_BRACKET}",
     re.IGNORECASE,
 )
 
 
 def unit_of_time(word: str) -> str:
-    """ "years" for "yr", and so on; "" for what is no unit of time."""
+    """A unit's full name, or "" for what is no unit of time."""
     return _UNITS.get(word.strip().casefold(), "")
 
 

@@ -31,7 +31,7 @@ def on_columns(
 ) -> tuple[pd.Series, pd.Series]:
     """`single`'s values and standard deviations on the ensemble's columns, NaN where it has none.
 
-    Values that `selection` left out of the ensemble are passed over. If `strict`, any other must have a column.
+    Values that `selection` left out are passed over. If `strict`, any other must have a column.
     """
     columns, labels = ensemble.values.columns, single.values.columns
     values = single.values.to_numpy(float)[0]
@@ -76,7 +76,7 @@ def _selected(labels: pd.Index, columns: pd.Index, selection: Source) -> np.ndar
 
 
 def _in_order(single: Table, ensemble: Table, selection: Source) -> np.ndarray:
-    """Positions for values of which one side has no times: by quantity where both name them, else by order."""
+    """Positions when one side has no times: by order, within each quantity if both sides name them."""
     labels, columns = single.values.columns, ensemble.values.columns
     quantities, times = labels_of(labels)
     known = labels_of(columns)[0]
@@ -91,7 +91,9 @@ def _in_order(single: Table, ensemble: Table, selection: Source) -> np.ndarray:
     named = {name: same_quantity(name, theirs) for name in ours}
     rank = {name: ours.index(name) if None in named.values() else theirs.index(named[name]) for name in ours}
     found = np.full(len(labels), -1)
-    found[rows[np.lexsort((times[rows], [rank[name] for name in quantities[rows]]))]] = np.arange(len(rows))
+    found[rows[np.lexsort((times[rows], np.array([rank[name] for name in quantities[rows]])))]] = np.arange(
+        len(rows)
+    )
     return found
 
 

@@ -1,7 +1,7 @@
 """A study's own ensemble: the [tables] section, and the matched tables that it gives."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -66,6 +66,9 @@ class TableSettings(BaseModel):
                 raise ValueError(f'{name} needs a path, as in {name} = {{ path = "{name}.csv" }}')
             if name in ("data", "forecasts", "parameters") and source and source.member is not None:
                 raise ValueError(f"{name} takes all members; member is for observations and truth")
+        for pattern in self.data.path or "", self.forecasts.path or "":
+            if "*" in pattern and PurePath("/", self.observations.path or "").match(f"/{pattern}"):
+                raise ValueError(f"the pattern {pattern} would take the observations for a member. Narrow it")
         if self.noise is not None and self.covariance:
             raise ValueError("give noise or covariance, not both")
         if self.truth and not self.observations.path:
