@@ -44,7 +44,8 @@ def peer(python, x, labels, method, seed=0):
 
 def difference(a, b):
     relative = a / b - 1
-    return f"mean {relative.mean():+.1%}, rms {np.sqrt(np.mean(relative**2)):.1%}, worst {abs(relative).max():.1%}"
+    rms = np.sqrt(np.mean(relative**2))
+    return f"mean {relative.mean():+.1%}, rms {rms:.1%}, worst {abs(relative).max():.1%}"
 
 
 def seconds(call, repeat=5):
@@ -97,9 +98,8 @@ def scale():
         elapsed = seconds(call, repeat=1)
         tracemalloc.start()
         call()
-        print(
-            f"{members} members, 534 parameters: {elapsed:.2f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
-        )
+        peak = tracemalloc.get_traced_memory()[1]
+        print(f"{members} members, 534 parameters: {elapsed:.2f} s, {peak / 1e6:.0f} MB")
         tracemalloc.stop()
 
 

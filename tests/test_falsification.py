@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.io import loadmat
 
 from belkit import falsify
 from belkit.stats.falsification import METHODS
@@ -51,6 +52,14 @@ def test_one_drifting_gauge_of_a_table_is_caught():
     assert caught >= 17
 
 
+def test_a_misfit_is_caught_beside_sharp_fronts_that_few_components_cannot_hold():
+    rng, time = np.random.default_rng(0), np.linspace(0, 1, 40)[:, None]
+    speed, delay = rng.lognormal(0, 0.5, (2, 220, 1, 5))
+    d, noise = np.clip(2 * speed * time - 0.4 * delay, 0, 0.8), 0.002
+    observed = d[200:] + noise * (rng.normal(size=d[200:].shape) + rng.choice([-3, 3], d[200:].shape))
+    assert sum(falsify(d[:200], d_obs, noise).falsified for d_obs in observed) >= 18
+
+
 def test_the_distance_is_mahalanobis():
     covariance = np.array([[4.0, 1.5], [1.5, 1.0]])
     d = np.random.default_rng(0).multivariate_normal([10, 20], covariance, 20_000)
@@ -84,3 +93,14 @@ def test_a_prior_that_never_varies_is_still_tested():
 def test_a_wrong_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         falsify(*prior_and_observation(0, 50, 10), NOISE, **setting)
+
+
+def test_real_oil_rates_pass_and_a_misfit_of_three_deviations_does_not(reference_data):
+    d = loadmat(reference_data / "libya/PriorData.mat", simplify_cells=True)["HistoricalStruct"]["data"]
+    noise, rng, verdicts = 0.1 * np.sqrt(d.var(axis=0).mean()), np.random.default_rng(0), []
+    for truth in d[200:240]:
+        d_obs, misfit = truth + noise * rng.normal(size=truth.shape), rng.choice([-3, 3], truth.shape)
+        verdicts.append([falsify(d[:200], x, noise).falsified for x in (d_obs, d_obs + noise * misfit)])
+    true, wrong = np.sum(verdicts, axis=0)
+    assert true <= 6
+    assert wrong == 40

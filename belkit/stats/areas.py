@@ -39,13 +39,12 @@ class Ranked:
             areas[i] = self._total_variation(gaps[i], i)
         return areas
 
-    def resampled(self, sizes: np.ndarray, resamples: int, rng: np.random.Generator) -> "Chance":
-        """The areas of classes of these `sizes` when members are dealt into them at random."""
-        classes = rng.permuted(np.tile(np.repeat(np.arange(len(sizes)), sizes), (resamples, 1)), axis=1)
-        total = np.zeros((len(self.order), resamples), dtype=np.float32)
+    def resampled(self, sizes: np.ndarray, shuffled: np.ndarray) -> "Chance":
+        """The areas of classes of these `sizes` when members are dealt into them by `shuffles`."""
+        total = np.zeros((len(self.order), len(shuffled)), dtype=np.float32)
         scales = np.empty((len(sizes), len(self.order)), dtype=np.float32)
-        for label, size in enumerate(sizes):
-            gaps = _gaps(classes == label, size)
+        for label, (size, stop) in enumerate(zip(sizes.tolist(), sizes.cumsum().tolist(), strict=True)):
+            gaps = _gaps((shuffled >= stop - size) & (shuffled < stop), size)
             areas = self.spacings @ np.abs(gaps).T
             for i in self.categorical:
                 areas[i] = self._total_variation(gaps, i)
@@ -74,6 +73,12 @@ class Chance:
     def standardised(self, ranked: Ranked, labels: np.ndarray) -> np.ndarray:
         """The standardised areas, (classes, P), of the real classes `labels` (N,)."""
         return self.scales * [ranked.areas(labels == label) for label in range(len(self.scales))]
+
+
+def shuffles(n: int, resamples: int, seed: int) -> np.ndarray:
+    """Random orders of n members, (resamples, n)."""
+    orders = np.tile(np.arange(n, dtype=np.int32), (resamples, 1))
+    return np.random.default_rng(seed).permuted(orders, axis=1, out=orders)
 
 
 def top(x: np.ndarray) -> np.ndarray:

@@ -56,10 +56,10 @@ def falsify(
 ) -> Falsification:
     """Test one observation `d_obs` (p,) against the noise-free prior data `d` (N, p).
 
-    The distance is the largest of three, put on the scale of the first: MD (eq. 3), or another of `METHODS`,
-    in the leading components, which hold `variance` of the signal; the whole misfit outside them; and its
-    worst run of neighbouring values.
-    A true prior is rejected with probability `level`. `noise` is as in `Noise.of`.
+    The distance is the largest of four, put on the scale of the first: MD (eq. 3), or another of `METHODS`,
+    in the leading components, which hold `variance` of the signal; and, of the misfit outside them, the
+    whole, the median and the worst run of neighbouring values. A true prior is rejected with probability
+    `level`. `noise` is as in `Noise.of`.
     """
     if method not in METHODS:
         raise ValueError(f"method is {method!r}. Choose one of {', '.join(METHODS)}.")
@@ -77,7 +77,9 @@ def falsify(
         outside = _on_scale_of(inside, rest)
     if residual.any():
         runs = [_worst_run(residual[:, order]) for order in _orders(prior.shape, seen)]
-        outside = np.maximum(outside, _on_scale_of(inside, np.max(runs, axis=0)))
+        # A nonlinear prior leaves large residuals in a few values. The median sees past them.
+        for misfit in (np.max(runs, axis=0), np.median(np.abs(residual), axis=1)):
+            outside = np.maximum(outside, _on_scale_of(inside, misfit))
     distances = np.maximum(inside, outside)
     return Falsification(
         **vars(rank_test(distances[-1], distances[:-1], level)),

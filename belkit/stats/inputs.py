@@ -139,7 +139,8 @@ def within_reach(observed: np.ndarray, d: Members, noise: Noise) -> np.ndarray:
     """
     low, high = d.values.min(axis=0), d.values.max(axis=0)
     span = high - low
-    reach = 5 * span + 10 * noise.scale
+    # Where members nearly agree, as on a plateau, a departure of the size seen elsewhere is only unlikely.
+    reach = np.maximum(5 * span, np.minimum(span.max(), np.maximum(-low, high))) + 10 * noise.scale
     far = np.flatnonzero(((observed < low - reach) | (observed > high + reach)).any(axis=0))
     if far.size:
         reach[far] += _allowance_for_tails(d.values[:, far], 30 * span.max())

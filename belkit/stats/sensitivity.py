@@ -1,11 +1,12 @@
 """Distance-based generalised sensitivity analysis (DGSA), with the false discovery rate controlled."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from belkit.stats.areas import Chance, Ranked, ratio, top
+from belkit.stats.areas import Chance, Ranked, ratio, shuffles, top
 from belkit.stats.clustering import cluster
 from belkit.stats.inputs import Members, members, paired
 from belkit.stats.labels import few
@@ -14,6 +15,7 @@ __all__ = ["cluster", "dgsa", "interactions", "sensitivity_over_time"]
 
 RESAMPLES = 2000
 _MAX_PAIRS = 1_000_000
+_CACHED = 10_000_000
 
 
 def dgsa(
@@ -44,7 +46,7 @@ def dgsa(
     table, categorical = _parameters(parameters)
     labels = _classes(table, responses, clusters, seed)
     ranked = Ranked.of(table.values, categorical)
-    by_class, chance = _main_effects(ranked, labels, resamples, seed)
+    by_class, chance = _main_effects(ranked, labels, shuffles(len(labels), resamples, seed))
     constant = np.ptp(table.values, axis=0) == 0
     columns = _verdict(_evidence(by_class.sum(axis=0), chance.total, len(by_class)), ~constant, fdr)
     largest = by_class.max(axis=0).astype(float)
@@ -62,8 +64,9 @@ def sensitivity_over_time(
     table, categorical = _parameters(parameters)
     curves = paired(table, responses, ("parameters", "responses"))[1]
     ranked = Ranked.of(table.values, categorical)
+    shuffled = shuffles(len(table.values), resamples, seed)
     rows = [
-        _main_effects(ranked, cluster(at_time, clusters, seed), resamples, seed)[0].mean(axis=0)
+        _main_effects(ranked, cluster(at_time, clusters, seed), shuffled)[0].mean(axis=0)
         for at_time in curves.values.T
     ]
     return pd.DataFrame(rows, index=curves.labels, columns=_names(table), dtype=float)
@@ -116,17 +119,19 @@ class _Class:
     def __init__(
         self, values: np.ndarray, rows: np.ndarray, categorical: np.ndarray, resamples: int, seed: int
     ) -> None:
-        self.rows, self.resamples = rows, resamples
+        self.rows = rows
         self.ranked = Ranked.of(values[rows], categorical)
-        self.rng = np.random.default_rng(seed)
-        self.chances: dict[bytes, Chance] = {}
+        self.shuffled = shuffles(len(rows), resamples, seed)
+        self.chance = lru_cache(max(1, _CACHED // (len(categorical) * resamples)))(self._chance)
 
     def effects(self, binned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The standardised areas (bins, P), and their sum by chance (P, resamples)."""
         _, labels, sizes = np.unique(binned[self.rows], return_inverse=True, return_counts=True)
-        if sizes.tobytes() not in self.chances:
-            self.chances[sizes.tobytes()] = self.ranked.resampled(sizes, self.resamples, self.rng)
-        chance = self.chances[sizes.tobytes()]
-        return chance.standardised(self.ranked, labels), chance.total
+        chance = self.chance(tuple(np.sort(sizes)))
+        return chance.standardised(self.ranked, sizes.argsort().argsort()[labels]), chance.total
+
+    def _chance(self, sizes: tuple[int, ...]) -> Chance:
+        return self.ranked.resampled(np.array(sizes), self.shuffled)
 
 
 def _bins(x: np.ndarray, bins: int, categorical: bool) -> np.ndarray:
@@ -137,8 +142,8 @@ def _bins(x: np.ndarray, bins: int, categorical: bool) -> np.ndarray:
     return np.searchsorted(edges, x, "left") + np.searchsorted(edges, x, "right")
 
 
-def _main_effects(ranked: Ranked, labels: np.ndarray, resamples: int, seed: int) -> tuple[np.ndarray, Chance]:
-    chance = ranked.resampled(np.bincount(labels), resamples, np.random.default_rng(seed))
+def _main_effects(ranked: Ranked, labels: np.ndarray, shuffled: np.ndarray) -> tuple[np.ndarray, Chance]:
+    chance = ranked.resampled(np.bincount(labels), shuffled)
     return chance.standardised(ranked, labels), chance
 
 
