@@ -1,4 +1,8 @@
-"""A posterior from the out-of-fold errors of the members that most resemble the observation."""
+"""Posterior samples from the out-of-fold errors of the members that most resemble an observation.
+
+A case is a noisy copy of a member, predicted by a regression that left the member out. Case c is of
+member c % N. A sample is the observation's prediction plus a case's whole curve of errors.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -7,43 +11,86 @@ import numpy as np
 from belkit.stats.reduction import Pca
 from belkit.stats.transforms import Scale
 
-BLUR = 0.2
-
 
 @dataclass(frozen=True, eq=False)
-class Mean:
-    """A regression's view of the forecast: a `scale`, components on it, and scores predicted out of fold.
-
-    `held_out` is (cases, K). A case is a noisy copy of a member: case c is of member c % N.
-    """
+class View:
+    """The forecast on one `scale`, and its components there, which are the regression's targets `part`."""
 
     name: str
     scale: Scale
     pca: Pca
-    held_out: np.ndarray
+    part: slice
 
-    def columns(self, which: np.ndarray) -> "Mean":
-        """The same, for the forecast's columns `which` alone."""
+    def columns(self, which: np.ndarray) -> "View":
+        """The view of the forecast's columns `which` alone."""
         pca = replace(self.pca, mean=self.pca.mean[which], components=self.pca.components[:, which])
         return replace(self, scale=self.scale.columns(which), pca=pca)
 
-    def errors(self, cases: np.ndarray) -> np.ndarray:
-        """The errors (..., q) made in `cases` (...)."""
-        return self.scale.scores[cases % len(self.scale.scores)] - self.pca.inverse(self.held_out[cases])
+    def errors(self, held_out: np.ndarray, cases: np.ndarray) -> np.ndarray:
+        """The errors (..., q) in `cases` (...), given all the cases' predictions `held_out`."""
+        if cases.size > len(held_out):
+            return self.errors(held_out, np.arange(len(held_out)))[cases]
+        return self.scale.scores[cases % len(self.scale.scores)] - self.pca.inverse(
+            held_out[cases, self.part]
+        )
 
-    def sample(self, predicted: np.ndarray, cases: np.ndarray, stretch: float = 1.0) -> np.ndarray:
-        """Values (m, n, q): scores `predicted` (m, K), plus the errors made in `cases` (m, n)."""
-        return self.scale.values(self.pca.inverse(predicted)[:, None] + stretch * self.errors(cases))
+    def values(self, predicted: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """Samples (m, n, q) from the regression's `predicted` (m, K) and `errors` (m, n, q)."""
+        return self.scale.values(self.pca.inverse(predicted[:, self.part])[:, None] + errors)
 
 
-def nearest(keys: np.ndarray, cases: np.ndarray, excluded: np.ndarray | None = None) -> np.ndarray:
-    """For each row of `keys` (m, j), the rows of `cases` (c, j) from the nearest to the farthest, (m, c)."""
+@dataclass(frozen=True)
+class Recipe:
+    """Take errors in the `view` with this index, from the `share` of cases nearest in `likeness`."""
+
+    view: int
+    likeness: str
+    share: float
+
+
+def recipes(views: int, members: int) -> list[Recipe]:
+    """The recipes worth trying: no neighbourhood holds fewer than ten members."""
+    shares = [share for share in (0.7, 0.3, 0.1, 0.03, 0.01) if share * members >= 10]
+    near = [(likeness, share) for likeness in ("forecast", "data") for share in shares]
+    return [Recipe(view, *where) for view in range(views) for where in [("forecast", 1.0), *near]]
+
+
+@dataclass(frozen=True, eq=False)
+class Analogues:
+    """m observations: their `predicted` (m, K) and, by likeness, the cases from near to far (m, c)."""
+
+    views: list[View]
+    held_out: np.ndarray
+    predicted: np.ndarray
+    ranked: dict[str, np.ndarray]
+
+    def follow(self, recipe: Recipe, u: np.ndarray, stretch: float = 1.0) -> np.ndarray:
+        """Samples (m, n, q) for uniform numbers `u` (m, n) or (1, n). A case's chance fades with its rank."""
+        ranked, view = self.ranked[recipe.likeness], self.views[recipe.view]
+        place = u if recipe.share == 1 else recipe.share * (1 - np.sqrt(1 - u))
+        cases = np.take_along_axis(ranked, (place * ranked.shape[1]).astype(np.intp), axis=1)
+        return view.values(self.predicted, stretch * view.errors(self.held_out, cases))
+
+    def mix(
+        self, weights: dict[Recipe, float], n: int, stretch: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Samples (m, n, q) in random order, with each recipe's share of them."""
+        chosen = np.searchsorted(np.cumsum(list(weights.values()))[:-1], stratified(n, rng))
+        samples = np.empty((len(self.predicted), n, len(self.views[0].pca.mean)))
+        for k, recipe in enumerate(weights):
+            slots = np.flatnonzero(chosen == k)
+            samples[:, slots] = self.follow(recipe, stratified(len(slots), rng)[None], stretch)
+        return samples
+
+
+def rank(keys: np.ndarray, cases: np.ndarray, barred: np.ndarray | None = None) -> np.ndarray:
+    """For each row of `keys` (m, j), the rows of `cases` (c, j) from near to far, without those `barred`."""
     distances = (cases**2).sum(axis=1) - 2 * keys @ cases.T
-    if excluded is not None:
-        distances[excluded] = np.inf
-    return distances.argsort(axis=1)
+    if barred is None:
+        return distances.argsort(axis=1)
+    return np.where(barred, np.inf, distances).argsort(axis=1)[:, : -barred.sum(axis=1).max()]
 
 
-def places(u: np.ndarray, count: int, share: float) -> np.ndarray:
-    """Places in a ranking of `count`, for uniform `u`: any if `share` is 1, else fading out at that share."""
-    return (count * (u if share == 1 else share * (1 - np.sqrt(1 - u)))).astype(np.intp)
+def stratified(n: int, rng: np.random.Generator) -> np.ndarray:
+    """n uniform numbers in random order, one from each n-th of (0, 1)."""
+    return (rng.permutation(n) + rng.random(n)) / max(n, 1)

@@ -17,6 +17,7 @@ class Limits:
 
     lower: np.ndarray
     upper: np.ndarray
+    slack: np.ndarray
     runs: list[slice]
     tied: np.ndarray
     normals: np.ndarray
@@ -33,7 +34,7 @@ class Limits:
             lower[run] = np.maximum.accumulate(lower[run])
             upper[run] = np.minimum.accumulate(upper[run][::-1])[::-1]
         tied, normals = _relations(x, slack)
-        return cls(lower, upper, runs, tied, normals, x[:, tied].mean(axis=0) @ normals)
+        return cls(lower, upper, slack, runs, tied, normals, x[:, tied].mean(axis=0) @ normals)
 
     def impose(self, samples: np.ndarray) -> np.ndarray:
         """Move `samples` (n, q) within the limits, in place. Bounds and order hold exactly."""
@@ -47,6 +48,9 @@ class Limits:
             rows = rows[wrong]
             moved = samples[rows]
             moved[:, self.tied] -= misfit[wrong] @ self.normals.T
+            # Round-off must not lift a value off its bound: no leak is exactly zero.
+            for bound in (self.lower, self.upper):
+                np.copyto(moved, bound, where=np.abs(moved - bound) < self.slack)
             samples[rows] = self._bound_and_order(moved)
         return samples
 

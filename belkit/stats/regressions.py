@@ -1,49 +1,47 @@
 """Ridge regressions from noisy data to forecast scores, each with its leave-one-out predictions.
 
-The data x are principal scores whose noise has variance one. Every regression minimises its error over
-that noise, so that it estimates the posterior mean, and is judged on fresh noisy copies of the members.
+Every regression minimises its squared error averaged over the noise, so that it estimates the posterior
+mean, and is judged on fresh noisy copies of the members that it left out.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, eigh
+from scipy.linalg import eigh
 
 from belkit.stats.forecast import folds
+from belkit.stats.kernels import INPUTS, Kernel, learned, sphered
 
-Features = Callable[[np.ndarray], np.ndarray]
+Term = tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]
 
 _PENALTIES = np.logspace(-7, 1, 9)
+_SPHERING_AND_WIDTH = ((0.0, 1.5), (0.5, 1.0), (0.5, 3.0), (1.0, 3.0))
 _FOLDS = 5
-_KERNEL_INPUTS = 60
-TEMP = 4.0
-VIEWS = [(0.0,(1.0,3.0)),(0.5,(1.0,3.0)),(1.0,(3.0,))]
-SUP = dict(it=3, power=0.5, width=2.0, lam=0.03, final=2.0, start=0.7)
-LIN = 0.1
-ROWS=1200
-CENT=200
+_STACKED = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
-    """Members' clean data `x` (N, r), noisy copies to `train` on (R, N, r) and to `check` on (V, N, r).
+    """Members' clean scores `x` (N, r), and noisy copies to `train` on (R, N, j) and to `check` on (V, N, r).
 
-    `first` (N,) is the row that each member is a copy of.
+    `first` (N,) is the row that each member duplicates, or its own. Kernels sit at the rows `centres`.
     """
 
     x: np.ndarray
     train: np.ndarray
     check: np.ndarray
     first: np.ndarray
+    centres: np.ndarray
 
     @classmethod
     def of(cls, x: np.ndarray, first: np.ndarray, rng: np.random.Generator) -> "Lesson":
-        """Enough copies to average over the noise, in opposite pairs where they are trained on."""
-        z = rng.standard_normal((int(np.clip(ROWS/2 // len(x), 1, 8)), *x[:, :_KERNEL_INPUTS].shape))
-        check = x + rng.standard_normal((int(np.clip(800 // len(x), 1, 8)), *x.shape))
-        return cls(x, x[:, :_KERNEL_INPUTS] + np.concatenate([z, -z]), check, first)
+        """Enough copies to average over the noise; those to train on come in opposite pairs."""
+        count, inputs = len(x), x[:, :INPUTS]
+        z = rng.standard_normal((np.clip(600 // count, 1, 8), *inputs.shape))
+        check = x + rng.standard_normal((np.clip(800 // count, 1, 8), *x.shape))
+        centres = rng.permutation(np.unique(first))[: np.clip(count // 4, 200, 500)]
+        return cls(x, inputs + np.concatenate([z, -z]), check, first, centres)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,142 +49,122 @@ class Regression:
     """A sum of terms features(x) @ coefficients, and its predictions (V, N, K) for members left out."""
 
     name: str
-    terms: list[tuple[Features, np.ndarray]]
+    terms: list[Term]
     held_out: np.ndarray
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """Scores (m, K) for observed data (m, r)."""
-        zero = np.zeros((len(x), self.held_out.shape[-1]))
-        return sum((features(x) @ coefficients for features, coefficients in self.terms), zero)
+        return np.sum([features(x) @ coefficients for features, coefficients in self.terms], axis=0)
 
 
-def linear(lesson: Lesson, targets: np.ndarray) -> Regression:
-    """Ridge regression. With no penalty it is the exact posterior mean of a linear-Gaussian problem."""
-    count, r = lesson.x.shape
+def best_regression(
+    lesson: Lesson, targets: np.ndarray, lead: np.ndarray, rng: np.random.Generator
+) -> Regression:
+    """For each of `targets` (N, K), an average of the regressions that predict it best.
+
+    Kernels are tried on the targets that the mask `lead` (K,) selects. The name is the main regression's.
+    """
+    line, main = _linear(lesson, targets), targets[:, lead]
+    curves = [_kernel(lesson, main, *setting) for setting in _SPHERING_AND_WIDTH]
+    curves.append(_supervised(lesson, main, rng))
+    weights = _stack(np.array([line.held_out[..., lead], *(c.held_out for c in curves)]) - main)
+    places = np.eye(len(lead))[lead]
+    mixers = [np.diag(~lead + weights[0] @ places), *(w[:, None] * places for w in weights[1:])]
+    used = [(c, mixer) for c, mixer in zip([line, *curves], mixers, strict=True) if mixer.any()]
+    shares = weights @ main.var(axis=0)
+    return Regression(
+        line.name if shares[0] >= shares[1:].sum() else curves[shares[1:].argmax()].name,
+        [(features, coefficients @ mixer) for c, mixer in used for features, coefficients in c.terms],
+        np.sum([c.held_out @ mixer for c, mixer in used], axis=0),
+    )
+
+
+def _linear(lesson: Lesson, targets: np.ndarray) -> Regression:
+    """With no penalty, this is the posterior mean of a linear-Gaussian problem: the noise is its ridge."""
     psi = _with_intercept(lesson.x)
-    squares = (psi**2).sum(axis=0) + count * (np.arange(r + 1) < r)
-    penalties = np.outer(_PENALTIES * squares[0], np.arange(r + 1) < r)
-    penalties[0] = 0
-    path, held_out = _path(psi, _with_intercept(lesson.check), 1 / (squares + penalties), targets, lesson.first)
+    slopes = np.arange(psi.shape[1]) < lesson.x.shape[1]
+    squares = (psi**2).sum(axis=0) + len(psi) * slopes
+    penalties = np.outer([0, *_PENALTIES[1:]], slopes * squares[0])
+    path, held_out = _path(psi, _with_intercept(lesson.check), squares + penalties, targets, lesson.first)
     return _blend("linear regression", [(_with_intercept, path)], held_out, targets)
 
 
-def kernels(lesson: Lesson, targets: np.ndarray, rng: np.random.Generator) -> list[Regression]:
-    """Kernel regressions, from one led by the strongest components to one that weighs them all alike."""
-    centres = _centres(lesson, rng)
-    found = []
-    for sphering, widths in VIEWS:
-        for width in widths:
-            features = _features(lesson.x, _metric(lesson.x, sphering), width, centres)
-            path, held_out = _kernel_path(lesson, features, centres, targets, slice(None))
-            found.append(_blend("kernel regression", [(features, path)], held_out, targets))
-    return found
+def _kernel(lesson: Lesson, targets: np.ndarray, sphering: float, width: float) -> Regression:
+    kernel = Kernel.at(lesson.x[lesson.centres], sphered(lesson.x, sphering), width)
+    path, held_out = _kernel_path(lesson, kernel, targets, slice(None))
+    return _blend("kernel regression", [(kernel, path)], held_out, targets)
 
 
-def supervised(lesson: Lesson, targets: np.ndarray, lead: np.ndarray, rng: np.random.Generator) -> Regression:
-    """Kernel regression along the directions in which `lead` (N, j) changes, each fold finding its own."""
-    centres, fold = _centres(lesson, rng), folds(lesson.first, _FOLDS, rng)
+def _supervised(lesson: Lesson, targets: np.ndarray, rng: np.random.Generator) -> Regression:
+    """A metric has too much freedom to be judged on members it has seen, so each fold learns its own."""
+    fold = folds(lesson.first, _FOLDS, rng)
     held_out = np.empty((len(_PENALTIES), len(lesson.check), *targets.shape))
-    terms = []
+    axes = np.linalg.eigh(targets.T @ targets)[1][:, -6:]
+    paths: list[Term] = []
     for k in np.unique(fold):
         train = rng.permutation(np.flatnonzero(fold != k))[:800]
-        metric = _directions(lesson.x[train], lead[train], _metric(lesson.x, SUP["start"]))
-        features = _features(lesson.x, metric, SUP["final"], centres)
-        path, held_out[:, :, fold == k] = _kernel_path(lesson, features, centres, targets, fold == k)
-        terms.append((features, path * np.mean(fold == k)))
-    return _blend("kernel regression along learned directions", terms, held_out, targets)
-
-
-def stack(candidates: list[Regression], targets: np.ndarray, steps: int = 8) -> np.ndarray:
-    """Weights (candidates, K): for each target, candidates join an average while that lowers its error."""
-    errors = np.array([(c.held_out - targets).reshape(-1, targets.shape[1]) for c in candidates]).transpose(2, 0, 1)
-    gram = errors @ errors.mT
-    counts = np.zeros(gram.shape[:2])
-    for _ in range(steps):
-        gain = 2 * (gram @ counts[..., None])[..., 0] + np.diagonal(gram, axis1=1, axis2=2)
-        counts[np.arange(len(counts)), gain.argmin(axis=1)] += 1
-    return counts.T / steps
+        kernel = Kernel.at(lesson.x[lesson.centres], learned(lesson.x[train], targets[train] @ axes), 2.5)
+        path, held_out[:, :, fold == k] = _kernel_path(lesson, kernel, targets, fold == k)
+        paths.append((kernel, path * np.mean(fold == k)))
+    return _blend("kernel regression along learned directions", paths, held_out, targets)
 
 
 def _with_intercept(x: np.ndarray) -> np.ndarray:
     return np.concatenate([x, np.ones((*x.shape[:-1], 1))], axis=-1)
 
 
+def _kernel_path(
+    lesson: Lesson, kernel: Kernel, targets: np.ndarray, rows: slice | np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`_path`, in the basis that makes both the squared error and the kernel's norm diagonal."""
+    phi = kernel(lesson.train)
+    flat = phi.reshape(-1, phi.shape[-1])
+    norm = kernel(lesson.x[lesson.centres]) + 1e-7 * np.eye(phi.shape[-1])
+    squares, basis = eigh(flat.T @ flat / len(phi), norm, check_finite=False)
+    squares = np.maximum(squares, 0) + _PENALTIES[:, None] * len(targets) / 20
+    psi, check = phi.mean(axis=0) @ basis, kernel(lesson.check[:, rows]) @ basis
+    path, held_out = _path(psi, check, squares, targets, lesson.first, rows)
+    return basis @ path, held_out
+
+
 def _path(
-    psi: np.ndarray, check: np.ndarray, inverse: np.ndarray, targets: np.ndarray, first: np.ndarray,
+    psi: np.ndarray,
+    check: np.ndarray,
+    squares: np.ndarray,
+    targets: np.ndarray,
+    first: np.ndarray,
     rows: slice | np.ndarray = slice(None),
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients (L, M, K) and held-out predictions (L, V, rows, K), for each of L penalties."""
+    """Coefficients (L, M, K) and leave-one-out predictions (L, V, rows, K) for each of L penalties.
+
+    `psi` (N, M) are the members' features averaged over the noise, `check` (V, rows, M) those of noisy
+    copies, and `squares` (L, M) the normal equations' diagonal. Leaving out is a rank-one update.
+    """
+    inverse = 1 / squares
     path = inverse[:, :, None] * (psi.T @ targets)
-    copies = np.bincount(first)[first][rows]
-    psi, targets = psi[rows], targets[rows]
-    leverage = copies * (inverse @ (psi**2).T)
-    left_out = (targets - psi @ path) / np.maximum(1 - leverage, 1e-12)[..., None]
+    copies, psi, targets = np.bincount(first)[first][rows], psi[rows], targets[rows]
+    freedom = (1 - copies * (inverse @ (psi**2).T))[..., None]
+    # Where the fit interpolates, the ratio is round-off. The prior's error stands in for it.
+    left_out = np.where(freedom > 1e-7, (targets - psi @ path) / np.maximum(freedom, 1e-7), targets)
     pull = copies * np.moveaxis((check * psi) @ inverse.T, -1, 0)
     return path, check @ path[:, None] - pull[..., None] * left_out[:, None]
 
 
-def _kernel_path(lesson, features, centres, targets, rows):
-    phi = features(lesson.train)
-    flat = phi.reshape(-1, len(centres))
-    prior = features(lesson.x[centres]) + 1e-7 * np.eye(len(centres))
-    squares, basis = eigh(flat.T @ flat / len(phi), prior, check_finite=False)
-    inverse = 1 / (np.maximum(squares, 0) + _PENALTIES[:, None] * len(targets) / 20)
-    check = features(lesson.check[:, rows]) @ basis
-    path, held_out = _path(phi.mean(axis=0) @ basis, check, inverse, targets, lesson.first, rows)
-    return basis @ path, held_out
-
-
-def _blend(name, paths, held_out, targets):
+def _blend(name: str, paths: list[Term], held_out: np.ndarray, targets: np.ndarray) -> Regression:
+    """Average over the penalties, by a tempered likelihood: steadier than taking the best."""
     loss = ((held_out - targets) ** 2).mean(axis=(1, 2)) + 1e-300
-    weights = (loss.min(axis=0) / loss) ** (len(targets) / TEMP)
+    weights = (loss.min(axis=0) / loss) ** (len(targets) / 4)
     weights /= weights.sum(axis=0)
     terms = [(features, np.einsum("lk,lmk->mk", weights, path)) for features, path in paths]
     return Regression(name, terms, np.einsum("lk,lvnk->vnk", weights, held_out))
 
 
-def _centres(lesson, rng):
-    return rng.permutation(np.unique(lesson.first))[: int(np.clip(len(lesson.x) / 4, CENT, 500))]
-
-
-def _metric(x, sphering):
-    variances = x[:, :_KERNEL_INPUTS].var(axis=0)
-    return np.diag(variances / (variances + 1) ** (1 + sphering / 2))
-
-
-def _normalised(x, metric):
-    return metric / (np.sqrt((x[:, : len(metric)] @ metric).var(axis=0).sum()) or 1.0)
-
-
-def _features(x, metric, width, centres):
-    metric = _normalised(x, metric) / width
-    return partial(_kernel, metric, x[centres, : len(metric)] @ metric)
-
-
-def _closeness(u, centres):
-    k = u @ (-2 * centres.T)
-    k += 1 + (centres**2).sum(axis=1)
-    k += (u**2).sum(axis=-1, keepdims=True)
-    return np.reciprocal(k, out=k)
-
-
-def _kernel(metric, centres, x):
-    u = x[..., : len(metric)] @ metric
-    k = _closeness(u, centres)
-    if LIN: k += LIN * u @ centres.T
-    return k
-
-
-def _directions(x, targets, start):
-    metric = start
-    for _ in range(SUP["it"]):
-        metric = _normalised(x, metric) / SUP["width"]
-        u = x[:, : len(metric)] @ metric
-        k = _closeness(u, u)
-        weights = cho_solve(cho_factor(k + SUP["lam"] * np.eye(len(u))), targets - targets.mean(axis=0))
-        k *= k
-        slopes = (k @ weights).T[..., None] * u - k @ (weights.T[..., None] * u)
-        slopes = slopes.reshape(-1, u.shape[1]) @ (metric.T / np.maximum(np.diag(start),1e-100))
-        values, axes = np.linalg.eigh(slopes.T @ slopes)
-        metric = start @ axes * np.maximum(values, 0) ** SUP["power"]
-    return metric
+def _stack(errors: np.ndarray) -> np.ndarray:
+    """Weights (C, K) from C regressions' errors (C, V, N, K): add to an average whichever helps it most."""
+    flat = errors.reshape(len(errors), -1, errors.shape[-1]).transpose(2, 0, 1)
+    gram = flat @ flat.mT
+    counts = np.zeros(gram.shape[:2])
+    for _ in range(_STACKED):
+        added = 2 * np.einsum("kab,kb->ka", gram, counts) + np.diagonal(gram, axis1=1, axis2=2)
+        counts[np.arange(len(counts)), added.argmin(axis=1)] += 1
+    return counts.T / _STACKED

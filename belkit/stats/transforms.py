@@ -7,6 +7,7 @@ from scipy.special import ndtri
 
 _KNOTS = 161
 _TAIL = 32
+_TENTH = 1.28
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,3 +99,19 @@ def log_scores(x: np.ndarray) -> np.ndarray:
         np.copyto(best, scores, where=trial > fit)
         fit = np.maximum(fit, trial)
     return best
+
+
+def smooth_tailed_scores(x: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    """Normal scores of `x` (N, q), with the outer tenth at each end following its `log_scores`.
+
+    Ranks there would let an extreme member shape the scale on which it is then said to be held out.
+    """
+    scores = normal_scores(x)
+    for side in (-1, 1):
+        beyond = np.maximum(side * scores - _TENTH, 0)
+        edge = np.where(beyond > 0, -np.inf, side * logs).max(axis=0)
+        excess = np.where(beyond > 0, np.maximum(side * logs - edge, 0), 0)
+        total = excess.sum(axis=0)
+        varies = total > 1e-6
+        scores += side * varies * (excess * beyond.sum(axis=0) / np.where(varies, total, 1) - beyond)
+    return scores

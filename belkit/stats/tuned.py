@@ -4,99 +4,139 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from belkit.stats import regressions
-from belkit.stats.analogues import Mean, nearest, places
+from belkit.stats.analogues import Analogues, Recipe, View, rank, recipes
 from belkit.stats.forecast import Forecaster, evenly
+from belkit.stats.kernels import sphered
 from belkit.stats.reduction import Pca
-from belkit.stats.regressions import Lesson, Regression
-from belkit.stats.scores import coverage, crps, prior_crps
-from belkit.stats.transforms import Scale, log_scores, normal_scores, standardised
+from belkit.stats.regressions import Lesson, best_regression
+from belkit.stats.scores import coverage, crps, prior_crps, standard_error
+from belkit.stats.transforms import Scale, log_scores, smooth_tailed_scores, standardised
 
-_SCALES = {"as they are": standardised, "logarithms": log_scores, "normal scores": normal_scores}
+_MOST_DATA_SCORES = 500
+_MOST_FORECAST_SCORES = 100
 _NONLINEAR_SCORES = 8
-CFG = dict(tau=1.0, S=40, shares=(0.6, 0.25, 0.1), keys=("forecast","data"), cal=True, z=2.0)
+_TRIAL_COLUMNS = 8
+_TRIAL_SAMPLES = 40
+_STRETCHES = (0.85, 1.0, 1.15, 1.35)
 
 
 @dataclass(kw_only=True, eq=False)
 class TunedForecast(Forecaster):
-    """Choose everything by cross-validated CRPS."""
+    """Linear and kernel regressions, with the errors of similar members as the spread, mixed by their CRPS.
 
-    def _learn(self, x, h, rng):
-        N = len(x)
-        x = x[:, : max(1, int((self._data.variances > 1e-3).sum()))][:, :500]
-        self._r = x.shape[1]
-        lesson = Lesson.of(x, self._originals, rng)
-        scales = [Scale.of(h, f(h)) for f in _SCALES.values()]
-        pcas = [Pca.fit(s.scores, 0.9999).leading(200) for s in scales]
-        scores = [p.transform(s.scores) for p, s in zip(pcas, scales)]
-        lead = np.hstack([s[:, :_NONLINEAR_SCORES] for s in scores])
-        cands = [regressions.linear(lesson, lead), *regressions.kernels(lesson, lead, rng),
-                 regressions.supervised(lesson, lead, scores[1][:, :_NONLINEAR_SCORES], rng)]
-        w = regressions.stack(cands, lead)
-        self._w=w
-        top = Regression("", [(f, c * wk) for k, wk in zip(cands, w) if wk.any() for f, c in k.terms],
-                         sum(k.held_out * wk for k, wk in zip(cands, w)))
-        rest = regressions.linear(lesson, np.hstack([s[:, _NONLINEAR_SCORES:] for s in scores]))
-        self._regs = top, rest
-        a = np.cumsum([s[:, :_NONLINEAR_SCORES].shape[1] for s in scores])[:-1]
-        b = np.cumsum([s[:, _NONLINEAR_SCORES:].shape[1] for s in scores])[:-1]
-        self._split = lambda t, r: [np.hstack(p) for p in zip(np.split(t, a, 1), np.split(r, b, 1))]
-        C = len(lesson.check) * N
-        held = self._split(top.held_out.reshape(C, -1), rest.held_out.reshape(C, rest.held_out.shape[-1]))
-        self._means = [Mean(*m) for m in zip(_SCALES, scales, pcas, held)]
-        metric = regressions._metric(x, 0.3)
-        self._key = lambda xs, mus: {"forecast": mus[1][:, :8], "data": xs[:, : len(metric)] @ metric}
-        self._keys = self._key(lesson.check.reshape(C, -1), held)
-        E = np.arange(min(C, max(400, min(N, 1000))))
-        size = np.abs(scales[0].scores).mean(axis=0) + 1e-12
-        cols = np.unique(np.searchsorted(np.cumsum(size) / size.sum(), (np.arange(8) + 0.5) / 8))
-        truth = h[:, cols][E % N]
-        prior = prior_crps(h[:, cols])[E % N]
-        unit = prior.mean(axis=0) + 1e-300
-        fam = self._originals[np.arange(C) % N]
-        own = fam[E][:, None] == fam
-        count = C - own.sum(1).max()
-        u = (np.arange(CFG["S"]) + rng.random((len(E), CFG["S"]))) / CFG["S"]
-        opts, loss, sets = [], [], []
-        for key in CFG["keys"]:
-            order = nearest(self._keys[key][E], self._keys[key], own)
-            for share in ((1.0,) if key == "forecast" else ()) + CFG["shares"] + ((0.03,) if N >= 600 else ())+ ((0.01,) if N >= 2000 else ()):
-                cases = np.take_along_axis(order, places(u, count, share), axis=1)
-                for i, mean in enumerate(self._means):
-                    s = np.clip(mean.columns(cols).sample(mean.held_out[E], cases), self._limits.lower[cols], self._limits.upper[cols])
-                    opts.append((i, key, share)); sets.append(cases)
-                    loss.append((crps(s, truth) / unit).mean(axis=1))
-        loss = np.array(loss); c = loss.mean(1) + 1e-300
-        wt = (c.min() / c) ** (min(N,len(E)) / CFG["tau"]); wt[wt < 0.1] = 0; wt /= wt.sum()
-        self._opts, self._wt, self._c = opts, wt, c
-        gain = (prior / unit).mean(1) - wt @ loss
-        per = np.bincount(fam[E], gain)[np.unique(fam[E])] / np.bincount(fam[E])[np.unique(fam[E])]
-        self._z = per.mean() / (per.std() / np.sqrt(len(per)) + 1e-300)
-        self._prior = self._z < CFG["z"]
-        self._stretch = 1.0
-        if CFG["cal"]:
-            pick = rng.choice(len(wt), CFG["S"], p=wt)
-            cov = []
-            grid = [0.85, 1.0, 1.15, 1.35]
-            for f in grid:
-                s = np.concatenate([self._means[opts[o][0]].columns(cols).sample(self._means[opts[o][0]].held_out[E], sets[o][:, pick == o], f) for o in np.unique(pick)], axis=1)
-                cov.append(coverage(np.clip(s, self._limits.lower[cols], self._limits.upper[cols]), truth).mean())
-            self._stretch = np.interp(0.8, np.maximum.accumulate(cov), grid)
-        self.choice_ = "The prior." if self._prior else "A mixture of regressions."
+    After `fit`, `choice_` says in a sentence what was chosen, and `informative_` is False if the data tell
+    nothing, in which case the samples are the prior's members.
 
-    def _draw(self, x, n, rng):
-        h = self._h.values
-        if self._prior:
-            return np.broadcast_to(h[evenly(len(h), n, rng)], (len(x), n, h.shape[1]))
-        x = x[:, : self._r]
-        mus = self._split(*(r.predict(x) for r in self._regs))
-        keys = self._key(x, mus)
-        orders = {k: nearest(keys[k], self._keys[k]) for k in keys}
-        pick = np.searchsorted(np.cumsum(self._wt), (rng.permutation(n) + 0.5) / n)
-        out = np.empty((len(x), n, h.shape[1]))
-        for o in np.unique(pick):
-            i, key, share = self._opts[o]
-            k = (pick == o).sum()
-            cases = orders[key][:, places((rng.permutation(k) + rng.random(k)) / k, orders[key].shape[1], share)]
-            out[:, pick == o] = self._means[i].sample(mus[i], cases, self._stretch)
-        return self._within_limits(out)
+    >>> d = np.random.default_rng(0).normal(size=(200, 1))
+    >>> model = TunedForecast(noise=0.05).fit(d, d**2)
+    >>> model.choice_[:24], round(float(model.sample([-1.0]).mean()), 1)
+    ('Mainly kernel regression', 1.0)
+    """
+
+    def _learn(self, x: np.ndarray, h: np.ndarray, rng: np.random.Generator) -> None:
+        self._audible = int(np.clip((self._data.variances > 1e-3).sum(), 1, _MOST_DATA_SCORES))
+        lesson = Lesson.of(x[:, : self._audible], self._originals, rng)
+        self._views = _views(h)
+        scores = [view.pca.transform(view.scale.scores) for view in self._views]
+        lead = np.concatenate([np.arange(s.shape[1]) < _NONLINEAR_SCORES for s in scores])
+        self._regression = best_regression(lesson, np.hstack(scores), lead, rng)
+        self._held_out = self._regression.held_out.reshape(-1, len(lead))
+        self._metric = sphered(lesson.x, 0.3)
+        self._cases = self._keys(lesson.check.reshape(-1, self._audible), self._held_out)
+        self._choose(h, rng)
+
+    def _draw(self, x: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+        if not self.informative_:
+            return np.tile(self._h.values[evenly(len(self._h.values), n, rng)], (len(x), 1, 1))
+        predicted = self._regression.predict(x[:, : self._audible])
+        ranked = {name: rank(keys, self._cases[name]) for name, keys in self._keys(x, predicted).items()}
+        analogues = Analogues(self._views, self._held_out, predicted, ranked)
+        return self._within_limits(analogues.mix(self._weights, n, self._stretch, rng))
+
+    def _keys(self, x: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
+        """Two senses of likeness. That of the data finds humps that leave the mean where it was."""
+        forecast = predicted[:, self._views[1].part][:, :_NONLINEAR_SCORES]
+        return {"forecast": forecast, "data": x[:, : len(self._metric)] @ self._metric}
+
+    def _choose(self, h: np.ndarray, rng: np.random.Generator) -> None:
+        """Weigh the recipes and set the spread, by forecasting some cases from the other members' cases."""
+        count = len(h)
+        cases = rng.permutation(count)[:1000] if count > 400 else np.arange(min(len(self._held_out), 400))
+        columns = _trial_columns(self._views[0], self._held_out)
+        trial, truth = self._trial(cases, columns), h[:, columns][cases % count]
+        bounds = self._limits.lower[columns], self._limits.upper[columns]
+        prior = prior_crps(h[:, columns])[cases % count]
+        unit = np.where(prior.any(axis=0), prior.mean(axis=0), np.inf)
+
+        def loss(samples: np.ndarray) -> np.ndarray:
+            return (crps(samples.clip(*bounds), truth) / unit).mean(axis=1)
+
+        u = (np.arange(_TRIAL_SAMPLES) + rng.random((len(cases), _TRIAL_SAMPLES))) / _TRIAL_SAMPLES
+        losses = {recipe: loss(trial.follow(recipe, u)).mean() for recipe in recipes(len(self._views), count)}
+        self._weights = _weights(losses, min(count, len(cases)))
+        mixed = {
+            s: trial.mix(self._weights, 2 * _TRIAL_SAMPLES, s, np.random.default_rng(0)) for s in _STRETCHES
+        }
+        covered = [coverage(samples.clip(*bounds), truth).mean() for samples in mixed.values()]
+        self._stretch = float(np.interp(0.8, np.maximum.accumulate(covered), _STRETCHES))
+        gain = (prior / unit).mean(axis=1) - loss(mixed[1.0])
+        self.informative_ = _beyond_chance(gain, self._originals[cases % count])
+        self.choice_ = self._describe()
+
+    def _trial(self, cases: np.ndarray, columns: np.ndarray) -> Analogues:
+        family = np.resize(self._originals, len(self._held_out))
+        own = family[cases, None] == family
+        ranked = {name: rank(keys[cases], keys, own) for name, keys in self._cases.items()}
+        views = [view.columns(columns) for view in self._views]
+        return Analogues(views, self._held_out, self._held_out[cases], ranked)
+
+    def _describe(self) -> str:
+        if not self.informative_:
+            return "The prior itself, because no regression on these data beat it by more than chance."
+        main = max(self._weights, key=self._weights.__getitem__)
+        whose = f"the {main.share:.0%} of members with the most similar {main.likeness}"
+        return (
+            f"Mainly {self._regression.name} on {self._views[main.view].name}, with the spread from the "
+            f"out-of-fold errors of {'all members' if main.share == 1 else whose}."
+        )
+
+
+def _views(h: np.ndarray) -> list[View]:
+    logs = log_scores(h)
+    scales = {
+        "the forecast's own scale": standardised(h),
+        "a logarithmic scale": logs,
+        "normal scores": smooth_tailed_scores(h, logs),
+    }
+    views, start = [], 0
+    for name, scores in scales.items():
+        pca = Pca.fit(scores, 0.9999).leading(_MOST_FORECAST_SCORES)
+        views.append(View(name, Scale.of(h, scores), pca, slice(start, start + len(pca.variances))))
+        start += len(pca.variances)
+    return views
+
+
+def _trial_columns(view: View, held_out: np.ndarray) -> np.ndarray:
+    """A few columns to stand for all, favouring those that many members vary in and that can be predicted."""
+    scores = view.scale.scores
+    explained = 1 - (view.errors(held_out, np.arange(len(scores))) ** 2).mean(axis=0)
+    weight = np.cumsum(np.abs(scores).mean(axis=0) * np.clip(explained, 0.02, 0.2) + 1e-12)
+    return np.unique(np.searchsorted(weight, weight[-1] * (np.arange(_TRIAL_COLUMNS) + 0.5) / _TRIAL_COLUMNS))
+
+
+def _weights(losses: dict[Recipe, float], members: int) -> dict[Recipe, float]:
+    """Soft weights. Recipes that the trial cannot tell apart do better mixed than the winner does alone."""
+    loss = np.maximum(list(losses.values()), 1e-12)
+    weights = (loss.min() / loss) ** (members / 10)
+    kept = weights > 0.1
+    return {
+        recipe: w / weights[kept].sum() for recipe, w, keep in zip(losses, weights, kept, strict=True) if keep
+    }
+
+
+def _beyond_chance(gain: np.ndarray, family: np.ndarray) -> bool:
+    """Whether the cases' gain in CRPS, as a share of the prior's, is more than tuning on noise would find."""
+    member = np.unique(family, return_inverse=True)[1]
+    gain = np.bincount(member, gain) / np.bincount(member)
+    # Where one extreme member makes the standard error, a large gain is evidence all the same.
+    return bool(gain.mean() > 2 * min(standard_error(gain), 1 / np.sqrt(len(gain))))
