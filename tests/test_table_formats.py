@@ -82,6 +82,10 @@ WRITERS = {
     ),
     "hdf.mat": (matlab_73, {"variable": "runs"}),
     "run_*.csv": (lambda path: one_file_each(path, shuffled_columns), {}),
+    "alike_*.csv": (
+        lambda path: one_file_each(path, lambda member, file: BY_TIME.loc[member].to_csv(file)),
+        {},
+    ),
     "run_*.npy": (lambda path: one_file_each(path, lambda member, file: np.save(file, CUBE[member])), BARE),
 }
 
@@ -95,7 +99,9 @@ def read_text(folder, text, kind="ensemble", **options):
 def test_every_format_gives_the_planted_ensemble(tmp_path, name):
     write, options = WRITERS[name]
     write(tmp_path / name)
-    values = read_table({"path": name, **options}, tmp_path).values
+    table = read_table({"path": name, **options}, tmp_path)
+    values = table.values
+    assert not any("interpolated" in note for note in table.notes)
     pd.testing.assert_frame_equal(values.sort_index().sort_index(axis=1), WIDE, check_column_type=False)
 
 
@@ -138,6 +144,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         ("member,p,P\n0,1,2\n", "two columns"),
         ("1,2,3\n0.5,0.1,0.2\n0.4,0.3,0.2\n", "header = true"),
         ("Realization,Iteration,p\n0,0,1\n0,1,2\n", "where = "),
+        ("t [s],p [Pa],m [kg]\n0,1,2\n1,2,3\n", "no column of members"),
         ("member,p\n", "no rows"),
         ("", "empty"),
     ],
@@ -156,9 +163,16 @@ def test_options_settle_what_is_ambiguous(tmp_path):
     assert dated.columns[0][1] == pd.Timestamp(2020, 5, 1)
 
 
-def test_a_temperature_and_a_weight_are_quantities(tmp_path):
-    values = read_text(tmp_path, "member,T [K],weight\n0,300,2\n1,310,3\n")
-    assert list(values.columns.get_level_values(0)) == ["T [K]", "weight"]
+def test_a_fault_in_one_of_many_files_is_traced_to_its_line(tmp_path):
+    for member, value in enumerate(["1", "2", "oops 3"]):
+        (tmp_path / f"{member}.csv").write_text(f"time,p\n0,0\n1,{value}\n")
+    with pytest.raises(ValueError, match=r"In 2\.csv, line 3"):
+        read_table("*.csv", tmp_path)
+
+
+def test_a_temperature_a_weight_and_a_time_of_arrival_are_quantities(tmp_path):
+    values = read_text(tmp_path, "member,T [K],weight,years\n0,300,2,5\n1,310,3,7\n")
+    assert list(values.columns.get_level_values(0)) == ["T [K]", "weight", "years"]
     assert values.columns.get_level_values(1).isna().all()
 
 

@@ -227,8 +227,9 @@ def label_array(
     else:
         names = labels(source.names, [n for n in beside if key(n) in _NAMES])
     array = xr.DataArray(*_with_axes(values, source, kind, times, names))
-    if names is not None and "quantity" not in array.dims:
-        array = array.expand_dims("quantity", -1)
+    for dim, given in ("time", times), ("quantity", names):
+        if given is not None and dim not in array.dims:
+            array = array.expand_dims(dim, -1)
     runs = [a for n, a in beside.items() if role(n)[0] == "member" and len(a) == array.sizes.get("member")]
     for dim, given in {"time": times, "quantity": names, "member": runs[0] if runs else None}.items():
         if given is not None and len(given) != array.sizes.get(dim):

@@ -47,7 +47,7 @@ def read_table(
     """Read a table. Members with their own time steps, or all if `force`, are interpolated to `at`."""
     source = Source.model_validate(source)
     parts = read_rows(source, folder, kind, clock)
-    if isinstance(source.times, tuple) and all(rows.time is not None for rows in parts):
+    if isinstance(source.times, tuple) and not force:
         at, force = np.unique(as_times(source.times)), True
     with blaming(source.path):
         tables = [_tabulate(rows, source, clock, at, force) for rows in parts]
@@ -196,7 +196,7 @@ def _split(names: list[str], source: Source, clock: Clock, notes: list[str]) -> 
     if guessed and not is_dated(times) and "@" not in guessed[0]:
         notes.append(f"Names such as {guessed[0]} were read as a quantity and a time.")
     columns = columns_of([_quantity(stem, "", source) for stem in stems], clock.convert(times, unit))
-    return columns, unit and (clock.unit or unit)
+    return columns, clock.name(unit)
 
 
 def _quantity(column: str, site: str, source: Source) -> str:

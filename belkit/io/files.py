@@ -15,7 +15,7 @@ from belkit.io.arrays import label_array, read_arrays, read_netcdf
 from belkit.io.eclipse import read_summary
 from belkit.io.layouts import Rows, interpret
 from belkit.io.names import key, split_unit
-from belkit.io.sheets import NoRows, read_sheet
+from belkit.io.sheets import NoRows, parse_sheet, read_sheet
 from belkit.io.source import Kind, Source
 from belkit.io.times import Clock, is_dated
 
@@ -42,9 +42,36 @@ def read_rows(source: Source, folder: Path, kind: Kind, clock: Clock) -> list[Ro
         hint = ' For one file per member, use a pattern such as "runs/*.csv".' * (folder / pattern).is_dir()
         raise FileNotFoundError(f"There is no file {folder / pattern}.{hint}")
     found.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-    runs = _read_each(found, source, folder, kind, clock)
     members = _member_names(found, str(pattern))
+    if kind == "ensemble" and (
+        together := _read_together([folder / name for name in found], members, source)
+    ):
+        return [_on_clock(together, clock)]
+    runs = _read_each(found, source, folder, kind, clock)
     return [_stacked(list(parts), members, found) for parts in zip(*runs, strict=True)]
+
+
+def _read_together(paths: list[Path], members: list[str], source: Source) -> Rows | None:
+    """Time series under one and the same first line, parsed as one table: pandas is slow to start.
+
+    None for any other files, or on any error, which `_read_each` then traces to its file.
+    """
+    if source.where or paths[0].suffix.lower() not in (".csv", ".txt", ".tsv", ".dat"):
+        return None
+    with suppress(ValueError, LookupError):
+        heads, _, bodies = zip(
+            *(path.read_text(source.encoding).partition("\n") for path in paths), strict=True
+        )
+        if len(set(heads)) > 1 or any("\0" in body or '"' in body for body in bodies):
+            return None
+        sheet = parse_sheet("\n".join([heads[0], *bodies]), source)
+        starts = np.cumsum([2] + [body.count("\n") + 1 for body in bodies])
+        owner = np.searchsorted(starts, sheet.cells.index, side="right") - 1
+        if sheet.headed and sheet.cells.index[0] == 2 and len(np.unique(owner)) == len(paths):
+            rows = interpret(sheet, source, "single")
+            if rows.time is not None and rows.member is None:
+                return replace(rows, member=np.array(members, dtype=object)[owner], noise=None)
+    return None
 
 
 def _read_each(paths: list[str], source: Source, folder: Path, kind: Kind, clock: Clock) -> list[list[Rows]]:
@@ -81,15 +108,13 @@ def _read_file(path: Path, source: Source, kind: Kind, clock: Clock, inputs: boo
         )
     else:
         parts = [_read_table(path, source, kind)]
-    return [
-        replace(
-            rows,
-            time=None if rows.time is None else clock.convert(rows.time, rows.time_unit),
-            time_unit=rows.time_unit and (clock.unit or rows.time_unit),
-            split=rows.split and not inputs,
-        )
-        for rows in parts
-    ]
+    return [replace(_on_clock(rows, clock), split=rows.split and not inputs) for rows in parts]
+
+
+def _on_clock(rows: Rows, clock: Clock) -> Rows:
+    if rows.time is None or not rows.time_unit:
+        return rows
+    return replace(rows, time=clock.convert(rows.time, rows.time_unit), time_unit=clock.name(rows.time_unit))
 
 
 def _read_table(path: Path, source: Source, kind: Kind) -> Rows:

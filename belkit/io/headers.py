@@ -24,9 +24,9 @@ def find_header(rows: dict[int, list[str]], has_header: bool | None) -> tuple[li
         return [], next((n for n, row in full.items() if not _is_wordy(row)), min(full))
     if stacked := _quantities_over_times(rows, width):
         return stacked
+    _refuse_short_header(rows, full)
     line = _header_line(full, has_header)
     if line is None:
-        _refuse_short_header(rows, min(full))
         return [], min(full)
     below = [n for n in rows if n > line]
     if len(below) > 1 and _are_units(rows[below[0]], rows[line]):
@@ -48,7 +48,8 @@ def _header_line(full: dict[int, list[str]], has_header: bool | None) -> int | N
     first = next((n for n in lines if n not in wordy), None)
     if first is None:
         return lines[0]
-    if not full[first][0] or role(full[first][0])[0] in ("member", "site"):  # then times, or members
+    corner = role(full[first][0])[0] if full[first][0] else "member"
+    if corner in ("member", "site") or (corner == "time" and len(full[first]) > 2):  # then times, or members
         return first
     if above := [n for n in scores if n < first]:
         return above[-1]
@@ -91,8 +92,9 @@ def _are_times(row: list[str], count: int) -> bool:
     """Whether the first of `count` rows, with no words to go by, holds times."""
     if len(row) > 1 and all(re.fullmatch(DATE, cell) for cell in row[1:]):
         return True
-    numbers = pd.to_numeric(pd.Series(row[1:], dtype=str).str.replace(",", "."), errors="coerce")
-    if count > 1 and len(row) > 2 and (np.diff(numbers) > 0).all():
+    times = row[1:] if len(row) > 2 else list(filter(str.isdigit, row))
+    numbers = pd.to_numeric(pd.Series(times, dtype=str).str.replace(",", "."), errors="coerce")
+    if count > 1 and len(times) > 1 and (np.diff(numbers) > 0).all():
         raise ValueError(
             f"its first row ({', '.join(row[:3])}, ...) could be times or a member's values. "
             "Set header = true or header = false."
@@ -100,10 +102,17 @@ def _are_times(row: list[str], count: int) -> bool:
     return False
 
 
-def _refuse_short_header(rows: dict[int, list[str]], line: int) -> None:
-    for n, row in rows.items():
-        if n < line and any(role(cell)[0] for cell in row) and _is_wordy(row):
-            raise ValueError(
-                f"line {line + 1} has {len(rows[line])} cells, but the header has {len(row)}. "
-                "Name every column; with decimal commas, separate the columns by semicolons."
-            )
+def _refuse_short_header(rows: dict[int, list[str]], full: dict[int, list[str]]) -> None:
+    """Rows of figures, with words just above that are too few to be their header and too many for a title."""
+    line = min(full)
+    above = rows.get(line - 1, [])
+    figures = all(map(_FIGURE.fullmatch, full[line]))
+    if (
+        figures
+        and _is_wordy(above)
+        and (any(role(c)[0] for c in above) or len(above) == len(full[line]) - 1 > 1)
+    ):
+        raise ValueError(
+            f"line {line + 1} has {len(full[line])} cells, but the header has {len(above)}. "
+            "Name every column; with decimal commas, separate the columns by semicolons."
+        )

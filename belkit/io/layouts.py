@@ -80,15 +80,18 @@ def _roles(sheet: Sheet, source: Source, kind: Kind) -> dict[str, list[str]]:
     chosen = {"member": source.member_column, "time": source.time_column}
     given = {find("column", name, sheet.cells): part for part, name in chosen.items() if name}
     roles: dict[str, list[str]] = {part: [name] for name, part in given.items()}
-    long = any(role(name)[0] == "value" for name in sheet.cells)
-    for name in sorted(sheet.cells.columns.drop(list(given)), key=lambda name: role(name)[1]):
+    long = {"site", "value"} <= {role(name)[0] for name in sheet.cells}
+    for name in sorted(
+        sheet.cells.columns.drop(list(given)), key=lambda name: (role(name)[0] != "member", role(name)[1])
+    ):
         part = role(name)[0]
         if (
             (part in ("noise", "weight") and kind != "single")
             or (part == "time" and "time" in roles and key(name) == "t")
             or (part == "time" and kind == "parameters" and key(name) != "date")
             or (part == "member" and "member" in roles and kind == "parameters")
-            or (part == "time" and source.time_column == "")
+            or (part == "value" and kind == "parameters" and not long)
+            or (part == "time" and not long and _is_outcome(sheet, name, roles))
             or (part == "site" and kind == "parameters" and not long and name != sheet.cells.columns[0])
         ):
             part = ""
@@ -100,8 +103,15 @@ def _roles(sheet: Sheet, source: Source, kind: Kind) -> dict[str, list[str]]:
     if first in roles.get("", []) and (part := _first_role(sheet, first, roles, kind)):
         roles[""].remove(first)
         roles.setdefault(part, []).append(first)
+    if list(sheet.cells) == ["", "0"] and kind == "single":  # a Series, as pandas saves it
+        roles["value"] = roles.pop("")
     _refuse_mixtures(sheet, roles)
     return roles
+
+
+def _is_outcome(sheet: Sheet, name: str, roles: dict[str, list[str]]) -> bool:
+    """Whether a column named like a time is a result, such as a time to breakthrough: one row per member."""
+    return "member" in roles and sheet.cells[roles["member"][0]].is_unique and sheet.cells[name].nunique() > 1
 
 
 def _refuse_mixtures(sheet: Sheet, roles: dict[str, list[str]]) -> None:
@@ -143,7 +153,8 @@ def _value_columns(
     """The columns to read as values, and those passed over as text."""
     if "value" in roles and ("site" in roles or not roles.get("")):
         return roles["value"][:1], []
-    columns = [name for name in roles.get("", []) + roles.get("value", []) if not name.startswith("MISFIT:")]
+    quantities = {*roles.get("", []), *roles.get("value", [])}
+    columns = [name for name in sheet.cells if name in quantities and not name.startswith("MISFIT:")]
     if source.quantities and "site" not in roles and ("member" in roles or "time" not in roles):
         stems = columns if kind == "parameters" else split_times(columns, source.date_format)[0]
         wanted = [c for c, stem in zip(columns, stems, strict=True) if source.wants(c) or source.wants(stem)]
@@ -200,13 +211,15 @@ def _times(sheet: Sheet, column: str, source: Source) -> np.ndarray:
             'days. Format the column as dates and save it again, or name it "time".'
         )
     compact = numbers.between(19000101, 21991231).all() and not time_unit_in(column)
+    if np.isinf(numbers).any():
+        raise ValueError(f"line {np.isinf(numbers).idxmax()} has an infinite time. Correct it.")
     if not (words.any() or compact or source.date_format):
         return numbers.to_numpy()
     if 0 < words.mean() < 0.5:
         sheet.numbers([column])  # names the line that is not a number
     codes, distinct = pd.factorize(sheet.text(column))
     times = np.full(len(distinct), "NaT", "datetime64[us]")
-    written = [re.sub(r"^(\d+)\.0$", r"\1", cell) for cell in distinct if cell]
+    written = [cell for cell in distinct if cell]
     times[distinct != ""] = parse_dates(written, source.date_format)
     return times[codes]
 
@@ -248,8 +261,11 @@ def _with_noise(rows: Rows, sheet: Sheet, roles: dict[str, list[str]]) -> Rows:
 
 def _members_in_columns(rows: Rows) -> Rows:
     count, members = rows.values.shape
-    if members == 1:
-        raise ValueError('it has no column of members. Name that column "member", or set member_column.')
+    if members == 1 or len({split_unit(name)[1] for name in rows.values}) > 1:
+        raise ValueError(
+            'it has no column of members. Name that column "member", or set member_column. '
+            'For one file per member, use a pattern such as "runs/*.csv".'
+        )
     return replace(
         rows,
         values=pd.DataFrame({"": rows.values.to_numpy().ravel(order="F")}),

@@ -37,7 +37,7 @@ def parse_map(content: bytes, name: str) -> xr.DataArray:
 
     try:
         grid = _parse(content)
-    except (ValueError, RuntimeError, RasterioError, struct.error) as error:
+    except (ValueError, RuntimeError, RasterioError) as error:
         raise ValueError(f"Cannot read the map {name}: {str(error).rstrip('.')}.") from error
     grid.name = Path(name).name
     if grid.isnull().all():
@@ -148,6 +148,8 @@ def _geotiff(content: bytes) -> xr.DataArray:
 def _irap_binary(content: bytes) -> xr.DataArray:
     from surfio import IrapSurface
 
+    if len(content) < 100:
+        raise ValueError("its IRAP header is cut short. Export it again")
     (rows,), (columns,) = struct.unpack_from(">i", content, 8), struct.unpack_from(">i", content, 44)
     check_size(rows, columns)
     if len(content) < 100 + 4 * rows * columns:

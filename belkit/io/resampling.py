@@ -26,7 +26,8 @@ def on_common_times(
     times, step = np.unique(time, return_inverse=True)
     shared = len(times) * len(np.unique(member)) == len(time)
     usable = at is not None and is_dated(at) == is_dated(time)
-    if shared and not (force and usable):
+    force = force and usable and not np.array_equal(times, np.asarray(at))
+    if shared and not force:
         check_count(count, len(times), values.shape[1])
         table = np.full((count, len(times), values.shape[1]), np.nan)
         table[member, step] = values

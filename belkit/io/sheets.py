@@ -69,7 +69,10 @@ class Sheet:
 
     def text(self, column: str) -> np.ndarray:
         codes, distinct = pd.factorize(self.cells[column])
-        return np.array([*(str(cell).strip() for cell in distinct), ""], dtype=object)[codes]
+        whole = ".0" if distinct.dtype.kind == "f" else ""  # pandas reads the name 7 as 7.0
+        return np.array([*(str(cell).strip().removesuffix(whole) for cell in distinct), ""], dtype=object)[
+            codes
+        ]
 
     def is_text(self, column: str) -> bool:
         """Whether a column holds words, rather than numbers with or without mistakes."""
@@ -90,6 +93,10 @@ def read_sheet(path: Path, source: Source) -> Sheet:
         ) from error
     if "\0" in text:
         raise ValueError("it holds NUL bytes, so it is damaged or not text. Save it as CSV UTF-8 or .xlsx.")
+    return parse_sheet(text, source, excel)
+
+
+def parse_sheet(text: str, source: Source, excel: bool = False) -> Sheet:
     try:
         return _parse(text.rstrip("\x1a"), source, excel)
     except (csv.Error, pd.errors.ParserError) as error:

@@ -48,6 +48,10 @@ class Clock:
     unit: str = ""
     days_per_year: float = 365.2425
 
+    def name(self, unit: str) -> str:
+        """The unit that times in `unit` have once converted."""
+        return unit and (unit_of_time(self.unit) or unit)
+
     def convert(self, times: np.ndarray, unit: str) -> np.ndarray:
         if is_dated(times) or not (unit and unit_of_time(self.unit)):
             return times

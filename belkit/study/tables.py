@@ -21,7 +21,7 @@ from belkit.io.files import blaming
 from belkit.io.matching import find_member, same_members
 from belkit.io.names import few, split_unit
 from belkit.io.source import Source
-from belkit.io.times import Clock, is_dated, unit_of_time
+from belkit.io.times import Clock, is_dated
 from belkit.stats.inputs import failed_members, require_enough
 from belkit.study.measurements import noise_on, on_columns, read_covariance, read_single
 
@@ -239,5 +239,5 @@ def _time_label(data: Table, forecasts: Table, unit: str) -> str:
         )
     if any(is_dated(labels_of(table.values.columns)[1]) for table in (data, forecasts)):
         return "Date"
-    unit = unit_of_time(unit) or unit or "".join(units)
+    unit = "".join(units) or unit
     return f"Time [{unit}]" if unit else "Time" if data.labelled or forecasts.labelled else "Step"
