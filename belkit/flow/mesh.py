@@ -24,6 +24,7 @@ class Mesh(NamedTuple):
 
 
 def build_mesh(aquifer: Aquifer) -> Mesh:
+    aquifer.check_size()
     inside = aquifer.inside
     depth = aquifer.top.values[inside]
     number = np.full(inside.shape, depth.size, np.uint32)

@@ -15,6 +15,16 @@ Box = tuple[float, float, float, float]
 GRAVITY = 9.80665
 MAX_CELLS = 2_000_000
 BYTES_PER_CELL = 3_000
+INVENTORY = {
+    "injected": "CO2 injected",
+    "stored": "CO2 in the aquifer",
+    "free": "CO2 that is neither residual nor dissolved",
+    "structural": "free CO2 inside traps",
+    "movable": "free CO2 outside traps",
+    "residual": "CO2 held in the pores behind the plume",
+    "dissolved": "CO2 dissolved in brine",
+    "leaked": "CO2 that has crossed the open boundary",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +46,12 @@ class Aquifer:
     def __post_init__(self) -> None:
         top = _north_up(self.top)
         inside = np.isfinite(top.values) & np.isfinite(_on_grid(self.thickness, top, "thickness"))
-        _check_size(int(inside.sum()))
+        if not inside.any():
+            raise ValueError("The aquifer has no cells: the top and thickness maps do not overlap, or are empty.")
         object.__setattr__(self, "inside", inside)
-        object.__setattr__(self, "top", top.copy(data=_depths(np.where(inside, top.values, np.nan))))
+        object.__setattr__(self, "top", top.copy(deep=False, data=depths(np.where(inside, top.values, np.nan))))
         for name in ("thickness", "porosity", "permeability"):
-            values = np.full(inside.shape, np.nan)
-            values[inside] = self.cells(getattr(self, name), name)
-            object.__setattr__(self, name, self.top.copy(data=values))
+            object.__setattr__(self, name, self.as_map(self.cells(getattr(self, name), name)))
         self._check_units()
 
     @property
@@ -68,10 +77,16 @@ class Aquifer:
             )
         return found
 
+    def as_map(self, cells: np.ndarray) -> xr.DataArray:
+        """Values per cell as a map, NaN outside."""
+        values = np.full(self.inside.shape, np.nan)
+        values[self.inside] = cells
+        return self.top.copy(deep=False, data=values)
+
     def place(self, cell: int) -> str:
         """Where a cell is, for messages."""
         row, column = np.argwhere(self.inside)[cell]
-        return f"x={self.axes[0][column]:.0f}, y={self.axes[1][row]:.0f}"
+        return f"x={self.axes[0][column]:.0f} y={self.axes[1][row]:.0f}"
 
     def locate(self, x: float, y: float, what: str = "The well") -> tuple[int, int]:
         """The (row, column) of the cell that holds a point."""
@@ -85,6 +100,19 @@ class Aquifer:
                 f"{self.place(nearest)}. Give coordinates in metres, in the map's projection."
             )
         return int(row), int(column)
+
+    def cell(self, x: float, y: float, what: str = "The well") -> int:
+        """The number of the cell that holds a point, counting the aquifer's cells row by row."""
+        row, column = self.locate(x, y, what)
+        return int(np.count_nonzero(self.inside[:row]) + np.count_nonzero(self.inside[row, :column]))
+
+    def check_size(self) -> None:
+        """Refuse to simulate more than MAX_CELLS. Larger aquifers may exist, to be coarsened."""
+        if (cells := int(self.inside.sum())) > MAX_CELLS:
+            raise ValueError(
+                f"The aquifer has {cells:,} cells, above the limit of {MAX_CELLS:,}: one run would need about "
+                f"{cells * BYTES_PER_CELL / 1e9:.0f} GB of memory. Coarsen the maps."
+            )
 
     def _check_units(self) -> None:
         (xs, ys), spacing = self.axes, self.spacing
@@ -190,21 +218,12 @@ def _on_grid(values: Property, top: xr.DataArray, name: str) -> np.ndarray:
     return np.broadcast_to(np.asarray(values, float), top.shape)
 
 
-def _depths(top: np.ndarray) -> np.ndarray:
-    low, high = np.nanmin(top), np.nanmax(top)
+def depths(surface: np.ndarray, name: str = "top") -> np.ndarray:
+    """Depths from a surface given as depth or as elevation."""
+    low, high = np.nanmin(surface), np.nanmax(surface)
     if low < 0 < high:
         raise ValueError(
-            f"The top has mixed signs ({low:g} to {high:g} m), so it is neither depth nor elevation "
+            f"The {name} has mixed signs ({low:g} to {high:g} m), so it is neither depth nor elevation "
             "throughout. Check the map for an undeclared no-data value."
         )
-    return np.abs(top, dtype=float)
-
-
-def _check_size(cells: int) -> None:
-    if not cells:
-        raise ValueError("The aquifer has no cells: the top and thickness maps do not overlap, or are empty.")
-    if cells > MAX_CELLS:
-        raise ValueError(
-            f"The aquifer has {cells:,} cells, above the limit of {MAX_CELLS:,}: one run would need about "
-            f"{cells * BYTES_PER_CELL / 1e9:.0f} GB of memory. Coarsen the maps."
-        )
+    return np.abs(surface, dtype=float)

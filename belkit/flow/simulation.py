@@ -8,19 +8,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from belkit.flow.compiler import compiled
-from belkit.flow.model import Aquifer, Fluids, Well
+from belkit.flow.model import INVENTORY, Aquifer, Fluids, Well
 from belkit.flow.solver import KG_PER_MT, Solver
-
-INVENTORY = {
-    "injected": "CO2 injected",
-    "stored": "CO2 in the aquifer",
-    "free": "CO2 that is neither residual nor dissolved",
-    "structural": "free CO2 inside traps",
-    "movable": "free CO2 outside traps",
-    "residual": "CO2 held in the pores behind the plume",
-    "dissolved": "CO2 dissolved in brine",
-    "leaked": "CO2 that has crossed the open boundary",
-}
 
 
 class History(NamedTuple):

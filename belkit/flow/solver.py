@@ -23,7 +23,7 @@ class Solver:
 
     def __init__(self, aquifer: Aquifer, wells: Sequence[Well], fluids: Fluids) -> None:
         self.mesh = mesh = build_mesh(aquifer)
-        self.wells = [(well, int(mesh.number[aquifer.locate(well.x, well.y)])) for well in wells]
+        self.wells = [(well, aquifer.cell(well.x, well.y)) for well in wells]
         self.spill_depth = spill_depths(mesh)[0]
         for well, cell in self.wells:
             if np.isinf(self.spill_depth[cell]):

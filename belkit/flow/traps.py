@@ -29,8 +29,7 @@ class Traps:
     def path(self, x: float, y: float) -> pd.DataFrame:
         """The cells (x, y, trap) that a trickle of CO2 passes from this point to the open boundary."""
         rows, columns = np.nonzero(self.aquifer.inside)
-        row, column = self.aquifer.locate(x, y, "The point")
-        cells = [int(np.flatnonzero((rows == row) & (columns == column))[0])]
+        cells = [self.aquifer.cell(x, y, "The point")]
         while (following := self._next_cell[cells[-1]]) < rows.size:
             cells.append(following)
         (xs, ys), rows, columns = self.aquifer.axes, rows[cells], columns[cells]
@@ -49,11 +48,8 @@ def find_traps(aquifer: Aquifer, fluids: Fluids | None = None) -> Traps:
     height = np.minimum(spill - mesh.depth, np.asarray(aquifer.thickness)[inside])
     pores = height * area * np.asarray(aquifer.porosity)[inside] * (1 - fluids.residual_brine)
 
-    def as_map(values: np.ndarray) -> xr.DataArray:
-        return aquifer.top.copy(data=np.append(values, np.nan)[mesh.number])
-
     rows, columns = np.nonzero(inside)
-    found = ndimage.label(as_map(height).values > 0)[0][inside]
+    found = ndimage.label(aquifer.as_map(height).values > 0)[0][inside]
     cells = pd.DataFrame(
         {
             "capacity": pores * aquifer.cells(fluids.co2_density, "co2_density") / 1e9,
@@ -81,7 +77,7 @@ def find_traps(aquifer: Aquifer, fluids: Fluids | None = None) -> Traps:
     climb = np.nan_to_num(climb, nan=-np.inf)
     steepest = np.take_along_axis(mesh.neighbours, climb.argmax(1)[:, None], 1)[:, 0]
     next_cell = np.where((climb.max(1) > 0) & (next_cell < spill.size), steepest, next_cell)
-    return Traps(as_map(rank[found]), as_map(spill), table, aquifer, next_cell)
+    return Traps(aquifer.as_map(rank[found]), aquifer.as_map(spill), table, aquifer, next_cell)
 
 
 def spill_depths(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,126 @@
+"""Ensembles on disk: a folder of NetCDF files, each a run of members, named `first-stop-checksum.nc`.
+
+A file appears whole or not at all, so a killed run loses only what it had not finished. Maps are stored
+for the aquifer's cells alone, along `cell`, which is their flat position in (y, x) (CF's "gathering").
+"""
+
+import errno
+import os
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+import numpy as np
+import xarray as xr
+from filelock import FileLock
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+FORMAT_VERSION = 1
+
+
+def default_folder() -> Path:
+    """Where ensembles are kept unless the study says otherwise."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("BELKIT_STORE") or cache / "belkit")
+
+
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
+    draft = path.with_name(f"{path.name}.{os.getpid()}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(content)
+        draft.replace(path)
+    except OSError as error:
+        cause = "the disk is full" if error.errno == errno.ENOSPC else error.strerror
+        raise OSError(f"Cannot write {path}: {cause}. What was finished before is kept.") from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait until no other process is adding to this ensemble. The system frees a killed process's lock."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        for abandoned in folder.glob("*.part"):
+            abandoned.unlink()
+        yield
+
+
+def write_members(folder: Path, members: xr.Dataset, mostly_zero: list[str]) -> tuple[range, Path]:
+    """Add a run of consecutive members. The variables in `mostly_zero` are compressed."""
+    encoding = {name: {"zlib": True, "complevel": 1} for name in mostly_zero if name in members}
+    versioned = members.assign_attrs(format_version=FORMAT_VERSION)
+    content = versioned.to_netcdf(engine="h5netcdf", encoding=encoding)
+    span = range(int(members["member"][0]), int(members["member"][-1]) + 1)
+    path = folder / f"{span.start:06}-{span.stop:06}-{zlib.crc32(content):08x}.nc"
+    write_atomically(path, content)
+    return span, path
+
+
+def find_members(folder: Path, count: int) -> dict[range, Path]:
+    """The sound files that hold any of the first `count` members. A damaged one is reported and set aside."""
+    files = {}
+    for path in sorted(folder.glob(f"{'[0-9]' * 6}-{'[0-9]' * 6}-{'[0-9a-f]' * 8}.nc")):
+        first, stop, checksum = path.stem.split("-")
+        if int(first) >= count:
+            continue
+        if zlib.crc32(path.read_bytes()) == int(checksum, 16):
+            files[range(int(first), int(stop))] = path
+        else:
+            path.replace(path.with_suffix(".damaged"))
+            warnings.warn(f"{path} is damaged. Its members are simulated again.", stacklevel=2)
+    return files
+
+
+def open_members(files: dict[range, Path], count: int, as_maps: bool) -> xr.Dataset:
+    """The first `count` members. Values are read when they are used, so any ensemble fits in memory."""
+    path = next(iter(files.values()))
+    with xr.open_dataset(path, engine="h5netcdf") as first:
+        if (version := first.attrs.get("format_version")) != FORMAT_VERSION:
+            raise ValueError(f"{path} has format version {version}, which needs a newer belkit.")
+        ensemble = first.drop_dims("member").load().assign_coords(member=np.arange(count))
+        stored = {str(name): first[name].variable for name in first.data_vars if "member" in first[name].dims}
+    for name, variable in stored.items():
+        dims, shape, cells = variable.dims, (count, *variable.shape[1:]), None
+        if as_maps and dims[-1] == "cell":
+            cells = np.full((ensemble.sizes["y"], ensemble.sizes["x"]), -1)
+            cells.flat[ensemble["cell"].values] = np.arange(shape[-1])
+            dims, shape = (*dims[:-1], "y", "x"), (*shape[:-1], *cells.shape)
+        array = _Spread(files, name, shape, variable.dtype, cells)
+        ensemble[name] = xr.Variable(dims, indexing.LazilyIndexedArray(array), variable.attrs)
+    return ensemble.drop_dims("cell", errors="ignore") if as_maps else ensemble
+
+
+class _Spread(BackendArray):
+    """One variable, spread over the files. With `cells`, its last axis unfolds into maps."""
+
+    def __init__(
+        self, files: dict[range, Path], name: str, shape: tuple, dtype: np.dtype, cells: np.ndarray | None
+    ) -> None:
+        self.files, self.name, self.shape, self.dtype, self.cells = files, name, shape, dtype, cells
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
+
+    def _read(self, key: tuple) -> np.ndarray:
+        picks = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
+        shape = [pick.size for pick in picks if pick.ndim]
+        members, *rest = map(np.atleast_1d, picks)
+        if self.cells is not None:
+            rest[-2:] = [self.cells[np.ix_(*rest[-2:])].ravel()]
+        values = np.empty((members.size, *map(len, rest)), self.dtype)
+        for span, path in self.files.items():
+            here = (span.start <= members) & (members < span.stop)
+            if here.any():
+                with h5py.File(path, "r", locking=False) as file:
+                    values[here] = file[self.name][()][np.ix_(members[here] - span.start, *rest)]
+        if self.cells is not None:
+            values[..., rest[-1] < 0] = np.nan
+        return values.reshape(shape)

@@ -1,0 +1,141 @@
+"""Fields as parameters, and DF-SMD's update of them (direct forecasting on a sequential model decomposition)."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from belkit.stats.cca import Cca
+from belkit.stats.forecast import folds, originals
+from belkit.stats.inputs import Noise, members, one_observation, paired
+from belkit.stats.reduction import Pca
+from belkit.stats.sensitivity import dgsa
+
+_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class ReducedFields:
+    """Each field as its spatial mean and the principal components of what is left."""
+
+    fields: dict[str, np.ndarray]
+    pcas: dict[str, Pca]
+    scores: dict[str, np.ndarray]
+
+    @classmethod
+    def fit(cls, fields: dict[str, np.ndarray], focus: np.ndarray | None = None) -> "ReducedFields":
+        """`fields` are (N, cells) each. `focus` (cells,) weighs the cells whose variance the components explain."""
+        pcas, scores = {}, {}
+        for name, values in fields.items():
+            pattern = values - values.mean(axis=1, keepdims=True)
+            if focus is not None:
+                pattern = pattern[:, focus > 0] * focus[focus > 0] / np.linalg.norm(focus)
+            pcas[name] = Pca.fit(pattern)
+            scores[name] = pcas[name].transform(pattern)
+        return cls(fields, pcas, scores)
+
+    def parameters(self, variance: float) -> pd.DataFrame:
+        """A column for each field's mean, and for each component kept: "porosity mean", "porosity PC 1", ..."""
+        names, columns = [], []
+        for name, pca in self.pcas.items():
+            count = pca.count(variance)
+            names += [f"{name} mean", *(f"{name} PC {k + 1}" for k in range(count))]
+            columns += [self.fields[name].mean(axis=1), self.scores[name][:, :count]]
+        return pd.DataFrame(np.column_stack(columns), columns=names)
+
+    def patterns(self, name: str, variance: float) -> np.ndarray:
+        """What one unit of each of a field's parameters adds to it, (parameters, cells)."""
+        scores = self.scores[name][:, : self.pcas[name].count(variance)]
+        loadings = scores.T @ self.fields[name] / np.maximum((scores**2).sum(axis=0), 1e-300)[:, None]
+        return np.vstack([np.ones(loadings.shape[1]), loadings - loadings.mean(axis=1, keepdims=True)])
+
+
+@dataclass(kw_only=True, eq=False)
+class SequentialUpdate:
+    """Condition Gaussian fields on data, one after another, without inverting the simulator.
+
+    DGSA picks the means and components that the data are sensitive to. CCA regresses each field's picks on
+    the data and on the picks of the fields before it. Member i then moves by that regression times
+    (observed - its own noisy data), so it keeps its own error, its other components and its remainder.
+    Picks and regression come from folds that never saw member i: in sample, they would fit chance.
+    `focus` is as in `ReducedFields.fit`.
+
+    After `fit`: `parameters_` (N, P); `picked_` (P,), the share of folds that picked each; and the canonical
+    variates of the data and of the parameters that most folds picked, `data_canonical_` and
+    `forecast_canonical_`, with `correlations_`.
+    """
+
+    noise: Any
+    variance: float = 0.9
+    focus: np.ndarray | None = None
+    seed: int = 0
+
+    def fit(self, d: Any, fields: dict[str, Any]) -> Self:
+        """Learn from noise-free data (N, p) and fields (N, cells), in the order in which to condition them."""
+        self._d = members(d, "d")
+        self._fields = {name: paired(self._d, values, ("d", name))[1].values for name, values in fields.items()}
+        self._noise, rng = Noise.of(self.noise, self._d), np.random.default_rng([self.seed, 0x53D])
+        whitened = self._noise.whiten(self._d.values)
+        pca = Pca.fit(whitened)
+        self._data = pca.leading(int(np.clip((pca.variances > 0.5).sum(), 1, len(whitened) // 16)))
+        self._x = self._data.transform(whitened) + rng.standard_normal((len(whitened), len(self._data.variances)))
+
+        reduced = ReducedFields.fit(self._fields, self.focus)
+        self.parameters_ = reduced.parameters(self.variance)
+        self._patterns = {name: reduced.patterns(name, self.variance) for name in fields}
+        self._field_of = np.repeat(np.arange(len(fields)), [len(each) for each in self._patterns.values()])
+        self._fold = folds(originals(self._d.values, self.parameters_.to_numpy()), _FOLDS, rng)
+        self._slopes = np.array([self._regress(self._fold != fold) for fold in range(_FOLDS)])
+        self.picked_ = pd.Series(self._slopes.any(axis=1).mean(axis=0), self.parameters_.columns)
+
+        kept = self.parameters_.to_numpy()[:, self.picked_ >= min(0.5, self.picked_.max())]
+        kept = (kept - kept.mean(axis=0))[:, : len(kept) // 2]
+        self._cca = cca = Cca.fit(self._x, kept)
+        self.data_canonical_, self.forecast_canonical_ = self._x @ cca.data, kept @ cca.forecast
+        self.correlations_ = cca.correlations
+        return self
+
+    def project(self, d_obs: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The observation's data scores and canonical variates."""
+        observed = one_observation(d_obs, self._d, self._noise)
+        if np.isnan(observed).any():
+            raise ValueError("d_obs has gaps. Leave those values out of d and d_obs, and fit again.")
+        scores = self._data.transform(self._noise.whiten(observed))
+        return scores, scores @ self._cca.data
+
+    def posterior_parameters(self, d_obs: Any) -> pd.DataFrame:
+        """`parameters_`, conditioned."""
+        misfit, moves = self.project(d_obs)[0] - self._x, np.empty(self.parameters_.shape)
+        for fold, slopes in enumerate(self._slopes):
+            moves[self._fold == fold] = misfit[self._fold == fold] @ slopes
+        return self.parameters_ + moves
+
+    def shifts(self, d_obs: Any, n: int | None = None) -> dict[str, np.ndarray]:
+        """What conditioning adds to each field of the first n members, (n, cells)."""
+        moves = (self.posterior_parameters(d_obs) - self.parameters_).to_numpy()[:n]
+        patterns = enumerate(self._patterns.items())
+        return {name: moves[:, self._field_of == index] @ pattern for index, (name, pattern) in patterns}
+
+    def sample(self, d_obs: Any) -> dict[str, np.ndarray]:
+        """One posterior realisation of every field for each member, (N, cells)."""
+        return {name: self._fields[name] + shift for name, shift in self.shifts(d_obs).items()}
+
+    def _regress(self, train: np.ndarray) -> np.ndarray:
+        """Slopes (data scores, P), through the chain of fields; zero for parameters that were not picked."""
+        x, parameters = self._x[train], self.parameters_.to_numpy()[train]
+        picked = _screen(parameters, x, self.seed)
+        slopes = np.zeros((x.shape[1], len(picked)))
+        for field in np.unique(self._field_of[picked]):
+            before, own = picked & (self._field_of < field), picked & (self._field_of == field)
+            cca = Cca.fit(np.hstack([x, parameters[:, before]]), parameters[:, own])
+            regression = (cca.data * cca.correlations) @ cca.loadings
+            slopes[:, own] = np.hstack([np.eye(x.shape[1]), slopes[:, before]]) @ regression
+        return slopes
+
+
+def _screen(parameters: np.ndarray, x: np.ndarray, seed: int) -> np.ndarray:
+    """Which parameters any data score is sensitive to, by DGSA on its low, middle and high thirds."""
+    thirds = x.argsort(axis=0).argsort(axis=0) * 3 // len(x)
+    tables = (dgsa(parameters, None, seed, clusters=each, resamples=400, fdr=0.05 / x.shape[1]) for each in thirds.T)
+    return np.any([table["sensitive"] for table in tables], axis=0)
