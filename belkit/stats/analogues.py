@@ -34,6 +34,13 @@ class View:
             held_out[cases, self.part]
         )
 
+    def error_sizes(self, held_out: np.ndarray) -> np.ndarray:
+        """The length of each case's error within the components, (c,)."""
+        predicted = held_out[:, self.part]
+        return np.linalg.norm(
+            np.resize(self.pca.transform(self.scale.scores), predicted.shape) - predicted, axis=1
+        )
+
     def values(self, predicted: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """Samples (m, n, q) from the regression's `predicted` (m, K) and `errors` (m, n, q)."""
         return self.scale.values(self.pca.inverse(predicted[:, self.part])[:, None] + errors)
@@ -57,19 +64,25 @@ def recipes(views: int, members: int) -> list[Recipe]:
 
 @dataclass(frozen=True, eq=False)
 class Analogues:
-    """m observations: their `predicted` (m, K) and, by likeness, the cases from near to far (m, c)."""
+    """m observations: their `predicted` (m, K) and, by likeness, the cases from near to far (m, c).
+
+    `growth` holds, for each view, the expected size of the observations' errors (m,) and the cases' (c,).
+    """
 
     views: list[View]
     held_out: np.ndarray
     predicted: np.ndarray
     ranked: dict[str, np.ndarray]
+    growth: list[tuple[np.ndarray, np.ndarray]]
 
     def follow(self, recipe: Recipe, u: np.ndarray, stretch: float = 1.0) -> np.ndarray:
         """Samples (m, n, q) for uniform numbers `u` (m, n) or (1, n). A case's chance fades with its rank."""
         ranked, view = self.ranked[recipe.likeness], self.views[recipe.view]
         place = u if recipe.share == 1 else recipe.share * (1 - np.sqrt(1 - u))
         cases = np.take_along_axis(ranked, (place * ranked.shape[1]).astype(np.intp), axis=1)
-        return view.values(self.predicted, stretch * view.errors(self.held_out, cases))
+        here, there = self.growth[recipe.view]
+        factor = stretch * here[:, None] / there[cases]
+        return view.values(self.predicted, factor[..., None] * view.errors(self.held_out, cases))
 
     def mix(
         self, weights: dict[Recipe, float], n: int, stretch: float, rng: np.random.Generator

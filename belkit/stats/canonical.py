@@ -10,7 +10,7 @@ import numpy as np
 from belkit.stats.cca import Cca, covariance
 from belkit.stats.forecast import Forecaster, evenly, folds
 from belkit.stats.reduction import Pca
-from belkit.stats.transforms import Scale, gentle_scores
+from belkit.stats.transforms import Scale, gentle_scores, standardised
 
 _FOLDS = 10
 _MOST_COMPONENTS = 200
@@ -51,6 +51,10 @@ class CanonicalForecast(Forecaster):
     def _published(self, dc_obs: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
         """The paper's samples of hc, (m, n, k), for observed variates (m, k)."""
 
+    def _share_needed(self) -> float:
+        # More than is kept, since each fold picks its own components from among these.
+        return 1 - (1 - self.variance) / 10
+
     def _learn(self, x: np.ndarray, h: np.ndarray, rng: np.random.Generator) -> None:
         most = min(len(x) // 2, _MOST_COMPONENTS)
         kd = min(self._data.count(self.variance), most)
@@ -65,7 +69,13 @@ class CanonicalForecast(Forecaster):
         if not self.as_published:
             self._scale = Scale.of(h, y)
             self._slopes = self._regress(self.data_scores_, self.forecast_scores_, cca, rng)
-            self._errors = y - self._forecast.inverse(self._out_of_fold(x, rng))
+            # Normal scores say nothing of values beyond the members, so their mean stops there.
+            straight = np.abs(y - standardised(h)).max(axis=0) < 1e-9
+            self._reach = np.where(straight, np.inf, np.abs(y).max(axis=0))
+            self._errors = y - self._mean(self._out_of_fold(x, rng))
+
+    def _mean(self, scores: np.ndarray) -> np.ndarray:
+        return self._forecast.inverse(scores).clip(-self._reach, self._reach)
 
     def _regress(self, d: np.ndarray, h: np.ndarray, cca: Cca, rng: np.random.Generator) -> np.ndarray:
         """The whole update, as slopes (..., kd, kh) from centred data scores to forecast scores."""
@@ -76,10 +86,10 @@ class CanonicalForecast(Forecaster):
     def _out_of_fold(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Each member's forecast scores (N, kh), predicted from its clean data by a chain that never saw it.
 
-        The folds find their own components, among those that could plausibly be kept, and run as one batch.
+        The folds find their own components within `x`, and run as one batch.
         """
         kd = self.data_scores_.shape[1]
-        x = x[:, : max(self._data.count(1 - (1 - self.variance) / 10), kd)]
+        x = x[:, : 2 * _MOST_COMPONENTS]
         fold = folds(self._originals, _FOLDS, rng)
         size = len(x) - np.bincount(fold).max()
         shuffled = rng.permutation(len(x))
@@ -100,7 +110,7 @@ class CanonicalForecast(Forecaster):
         own, plus, minus = self._errors[evenly(len(self._errors), 3 * n, rng).reshape(3, n)]
         errors = np.sqrt(1 - _BLUR**2) * own + _BLUR / np.sqrt(2) * (plus - minus)
         errors -= noise @ self._forecast.components
-        means = self._forecast.inverse(x @ self._slopes)
+        means = self._mean(x @ self._slopes)
         return self._within_limits(self._scale.values(means[:, None] + errors))
 
     def _completed(self, observed: np.ndarray) -> np.ndarray:

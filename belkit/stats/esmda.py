@@ -45,7 +45,7 @@ def assimilate(
     y = np.concatenate([dc, hc], axis=-1)
     response = np.zeros((*dc.shape[:-2], k, 2 * k))
     variances, axes = np.linalg.eigh(iterations * c_e)
-    root = (axes * np.sqrt(np.maximum(variances, 0))[..., None, :]).mT
+    root = (axes * np.sqrt(np.maximum(variances, 0))[..., None, :]) @ axes.mT
     for _ in range(iterations):
         c_dy = covariance(y[..., :k], y)
         gain = _truncated_inverse(c_dy[..., :k] + iterations * c_e) @ c_dy

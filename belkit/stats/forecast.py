@@ -58,6 +58,10 @@ class Forecaster(ABC):
     def _draw(self, x: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
         """Samples (m, n, q) for observed scores `x` (m, r). What is drawn must not depend on m."""
 
+    def _share_needed(self) -> float:
+        """How much of the data's variance the scores given to `_learn` must hold."""
+        return 1.0
+
     def _within_limits(self, samples: np.ndarray) -> np.ndarray:
         return self._limits.impose(samples.reshape(-1, samples.shape[-1])).reshape(samples.shape)
 
@@ -68,11 +72,12 @@ class Forecaster(ABC):
         whitened = self._seen_noise.whiten(d.values if seen.all() else d.values[:, seen])
         self._varying = np.ptp(whitened, axis=0) > 0
         self._varying[0] = True
-        whitened = whitened if self._varying.all() else whitened[:, self._varying]
-        self._data = Pca.fit(whitened)
-        self._originals = originals(d.values, h.values)
-        self._limits = Limits.of(h.values[np.unique(self._originals)], h.shape)
-        self._learn(self._data.transform(whitened), h.values, np.random.default_rng([self.seed, 1]))
+        # One memory layout, so that round-off is the same for a table as for an array.
+        whitened, values = whitened.compress(self._varying, axis=1), np.ascontiguousarray(h.values)
+        self._data = Pca.fit(whitened, self._share_needed())
+        self._originals = originals(whitened, values)
+        self._limits = Limits.of(values[np.unique(self._originals)], h.shape)
+        self._learn(self._data.transform(whitened), values, np.random.default_rng([self.seed, 1]))
         return self
 
     def _observations(self, d_obs: Any) -> tuple[np.ndarray, bool]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 _EXACT_UP_TO = 2000
-_SKETCH = 400
+_WIDE_SKETCH, _NARROW_SKETCH = 400, 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +30,12 @@ class Pca:
         """
         mean = x.mean(axis=0)
         centred = x - mean
-        squares, components = _decompose(centred)
+        total = float(np.vdot(centred, centred))
+        squares, components = _decompose(_condensed(centred, total, variance))
         largest = np.take_along_axis(components, np.abs(components).argmax(axis=1)[:, None], axis=1)
         components *= np.where(largest < 0, -1.0, 1.0)
         freedom = max(len(x) - 1, 1)
-        whole = cls(mean, components, squares / freedom, float(np.vdot(centred, centred)) / freedom)
+        whole = cls(mean, components, squares / freedom, total / freedom)
         return whole.leading(whole.count(variance))
 
     @property
@@ -60,10 +61,17 @@ class Pca:
         return scores @ self.components + self.mean
 
 
+def _condensed(x: np.ndarray, total: float, variance: float) -> np.ndarray:
+    """`x`, or fewer rows with the same leading components. Smooth curves need only a few."""
+    if variance < 1 and min(x.shape) > 4 * _NARROW_SKETCH:
+        rows = _sketch(x, _NARROW_SKETCH)
+        if total - np.vdot(rows, rows) < total * min(1e-3, (1 - variance) / 4):
+            return rows
+    return _sketch(x, _WIDE_SKETCH) if min(x.shape) > _EXACT_UP_TO else x
+
+
 def _decompose(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Squared singular values above round-off and their right vectors, from the smaller Gram matrix."""
-    if min(x.shape) > _EXACT_UP_TO:
-        x = _sketch(x)
     if not x.any():
         return np.zeros(1), np.eye(1, x.shape[1])
     tall = len(x) >= x.shape[1]
@@ -73,7 +81,7 @@ def _decompose(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return squares, vectors if tall else (vectors / np.sqrt(squares)[:, None]) @ x
 
 
-def _sketch(x: np.ndarray) -> np.ndarray:
+def _sketch(x: np.ndarray, size: int) -> np.ndarray:
     """A few rows with nearly the leading components of `x`: a randomised range finder with one power step."""
-    basis = np.linalg.qr(x @ np.random.default_rng(0).standard_normal((x.shape[1], _SKETCH)))[0]
+    basis = np.linalg.qr(x @ np.random.default_rng(0).standard_normal((x.shape[1], size)))[0]
     return np.linalg.qr(x @ (x.T @ basis))[0].T @ x

@@ -46,11 +46,14 @@ class Lesson:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A sum of terms features(x) @ coefficients, and its predictions (V, N, K) for members left out."""
+    """A sum of terms features(x) @ coefficients, and its predictions (V, N, K) for members left out.
 
-    name: str
+    `shares` gives each kind of regression's weight (K,) in each target.
+    """
+
     terms: list[Term]
     held_out: np.ndarray
+    shares: dict[str, np.ndarray]
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """Scores (m, K) for observed data (m, r)."""
@@ -62,7 +65,7 @@ def best_regression(
 ) -> Regression:
     """For each of `targets` (N, K), an average of the regressions that predict it best.
 
-    Kernels are tried on the targets that the mask `lead` (K,) selects. The name is the main regression's.
+    Kernels are tried on the targets that the mask `lead` (K,) selects.
     """
     line, main = _linear(lesson, targets), targets[:, lead]
     curves = [_kernel(lesson, main, *setting) for setting in _SPHERING_AND_WIDTH]
@@ -71,11 +74,14 @@ def best_regression(
     places = np.eye(len(lead))[lead]
     mixers = [np.diag(~lead + weights[0] @ places), *(w[:, None] * places for w in weights[1:])]
     used = [(c, mixer) for c, mixer in zip([line, *curves], mixers, strict=True) if mixer.any()]
-    shares = weights @ main.var(axis=0)
+    shares: dict[str, np.ndarray] = {}
+    for candidate, mixer in used:
+        (name,) = candidate.shares
+        shares[name] = shares.get(name, 0) + mixer.sum(axis=0)
     return Regression(
-        line.name if shares[0] >= shares[1:].sum() else curves[shares[1:].argmax()].name,
         [(features, coefficients @ mixer) for c, mixer in used for features, coefficients in c.terms],
         np.sum([c.held_out @ mixer for c, mixer in used], axis=0),
+        shares,
     )
 
 
@@ -156,15 +162,21 @@ def _blend(name: str, paths: list[Term], held_out: np.ndarray, targets: np.ndarr
     weights = (loss.min(axis=0) / loss) ** (len(targets) / 4)
     weights /= weights.sum(axis=0)
     terms = [(features, np.einsum("lk,lmk->mk", weights, path)) for features, path in paths]
-    return Regression(name, terms, np.einsum("lk,lvnk->vnk", weights, held_out))
+    return Regression(terms, np.einsum("lk,lvnk->vnk", weights, held_out), {name: weights.sum(axis=0)})
 
 
 def _stack(errors: np.ndarray) -> np.ndarray:
-    """Weights (C, K) from C regressions' errors (C, V, N, K): add to an average whichever helps it most."""
+    """Weights (C, K) from C regressions' errors (C, V, N, K): add to an average whichever helps it most.
+
+    The first, the simplest, stands alone unless the average beats it by more than choosing could by luck.
+    """
     flat = errors.reshape(len(errors), -1, errors.shape[-1]).transpose(2, 0, 1)
     gram = flat @ flat.mT
     counts = np.zeros(gram.shape[:2])
     for _ in range(_STACKED):
         added = 2 * np.einsum("kab,kb->ka", gram, counts) + np.diagonal(gram, axis1=1, axis2=2)
         counts[np.arange(len(counts)), added.argmin(axis=1)] += 1
-    return counts.T / _STACKED
+    weights = counts / _STACKED
+    stacked = np.einsum("ka,kab,kb->k", weights, gram, weights)
+    weights[stacked > (1 - 3 / errors.shape[2]) * gram[:, 0, 0]] = np.eye(len(errors))[0]
+    return weights.T

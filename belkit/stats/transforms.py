@@ -8,6 +8,7 @@ from scipy.special import ndtri
 _KNOTS = 161
 _TAIL = 32
 _TENTH = 1.28
+_SHIFTS = np.array([1000, 10, 4, 2, 1, 0.5, 0.25, 0.1, 0.03, 0.01])
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,23 +87,25 @@ def gentle_scores(x: np.ndarray) -> np.ndarray:
     return z + weight * (scores - z)
 
 
-def log_scores(x: np.ndarray) -> np.ndarray:
+def log_scale(x: np.ndarray) -> Scale:
     """For each column of `x` (N, q), the shifted logarithm, from either end, that is most nearly Gaussian."""
-    best, target = standardised(x), normal_scores(x)
-    side = np.where((best * best * best).sum(axis=0) < 0, -1.0, 1.0)
-    gap = best * side
-    gap -= gap.min(axis=0)
-    fit = (best * target).mean(axis=0)
-    for shift in (10.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.1, 0.03, 0.01):
-        scores = standardised(np.log(gap + shift)) * side
-        trial = np.einsum("ij,ij->j", scores, target) / len(x)
-        np.copyto(best, scores, where=trial > fit)
-        fit = np.maximum(fit, trial)
-    return best
+    z, target = standardised(x), normal_scores(x)
+    side = np.where((z * z * z).sum(axis=0) < 0, -1.0, 1.0)
+    lowest = (z * side).min(axis=0)
+    gap = z * side - lowest
+    fits = [side * np.einsum("ij,ij->j", standardised(np.log(gap + shift)), target) for shift in _SHIFTS]
+    shift = _SHIFTS[np.argmax(fits, axis=0)]
+    logs = np.log(gap + shift)
+    scores = side * standardised(logs)
+    start, step = scores.min(axis=0) - 1, (np.ptp(scores, axis=0) + 2) / (_KNOTS + 1)
+    knots = start + step * np.arange(_KNOTS + 2)[:, None]
+    z_knots = side * (np.exp(logs.mean(axis=0) + logs.std(axis=0) * side * knots) - shift + lowest)
+    table = x.mean(axis=0) + x.std(axis=0) * z_knots
+    return Scale(scores, table.T.copy(), start, step)
 
 
 def smooth_tailed_scores(x: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    """Normal scores of `x` (N, q), with the outer tenth at each end following its `log_scores`.
+    """Normal scores of `x` (N, q), with the outer tenth at each end following its scores `logs`.
 
     Ranks there would let an extreme member shape the scale on which it is then said to be held out.
     """

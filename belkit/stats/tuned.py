@@ -10,7 +10,8 @@ from belkit.stats.kernels import sphered
 from belkit.stats.reduction import Pca
 from belkit.stats.regressions import Lesson, best_regression
 from belkit.stats.scores import coverage, crps, prior_crps, standard_error
-from belkit.stats.transforms import Scale, log_scores, smooth_tailed_scores, standardised
+from belkit.stats.spread import Spread
+from belkit.stats.transforms import Scale, log_scale, smooth_tailed_scores, standardised
 
 _MOST_DATA_SCORES = 500
 _MOST_FORECAST_SCORES = 100
@@ -43,14 +44,23 @@ class TunedForecast(Forecaster):
         self._held_out = self._regression.held_out.reshape(-1, len(lead))
         self._metric = sphered(lesson.x, 0.3)
         self._cases = self._keys(lesson.check.reshape(-1, self._audible), self._held_out)
+        # A flat regression's leave-one-out predictions differ only by the member left out, and would
+        # give it away. Blurring them by the mean's own uncertainty hides that.
+        keys = self._cases["forecast"]
+        errors = np.resize(scores[1][:, : keys.shape[1]], keys.shape) - keys
+        self._cases["forecast"] = keys + 1.5 * errors.std(axis=0) / np.sqrt(len(h)) * rng.normal(
+            size=keys.shape
+        )
+        self._spreads = [
+            Spread.fit(self._cases["forecast"], v.error_sizes(self._held_out), len(h)) for v in self._views
+        ]
         self._choose(h, rng)
 
     def _draw(self, x: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
         if not self.informative_:
             return np.tile(self._h.values[evenly(len(self._h.values), n, rng)], (len(x), 1, 1))
         predicted = self._regression.predict(x[:, : self._audible])
-        ranked = {name: rank(keys, self._cases[name]) for name, keys in self._keys(x, predicted).items()}
-        analogues = Analogues(self._views, self._held_out, predicted, ranked)
+        analogues = self._analogues(self._views, predicted, self._keys(x, predicted))
         return self._within_limits(analogues.mix(self._weights, n, self._stretch, rng))
 
     def _keys(self, x: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
@@ -85,33 +95,48 @@ class TunedForecast(Forecaster):
 
     def _trial(self, cases: np.ndarray, columns: np.ndarray) -> Analogues:
         family = np.resize(self._originals, len(self._held_out))
-        own = family[cases, None] == family
-        ranked = {name: rank(keys[cases], keys, own) for name, keys in self._cases.items()}
+        keys = {name: values[cases] for name, values in self._cases.items()}
         views = [view.columns(columns) for view in self._views]
-        return Analogues(views, self._held_out, self._held_out[cases], ranked)
+        return self._analogues(views, self._held_out[cases], keys, barred=family[cases, None] == family)
+
+    def _analogues(
+        self,
+        views: list[View],
+        predicted: np.ndarray,
+        keys: dict[str, np.ndarray],
+        barred: np.ndarray | None = None,
+    ) -> Analogues:
+        ranked = {name: rank(keys[name], self._cases[name], barred) for name in keys}
+        growth = [(spread(keys["forecast"]), spread(self._cases["forecast"])) for spread in self._spreads]
+        return Analogues(views, self._held_out, predicted, ranked, growth)
 
     def _describe(self) -> str:
         if not self.informative_:
             return "The prior itself, because no regression on these data beat it by more than chance."
-        main = max(self._weights, key=self._weights.__getitem__)
+        index = np.bincount([recipe.view for recipe in self._weights], list(self._weights.values())).argmax()
+        main = max(
+            (recipe for recipe in self._weights if recipe.view == index), key=self._weights.__getitem__
+        )
+        view, shares = self._views[index], self._regression.shares
+        regression = max(shares, key=lambda name: shares[name][view.part] @ view.pca.variances)
         whose = f"the {main.share:.0%} of members with the most similar {main.likeness}"
         return (
-            f"Mainly {self._regression.name} on {self._views[main.view].name}, with the spread from the "
+            f"Mainly {regression} on {view.name}, with the spread from the "
             f"out-of-fold errors of {'all members' if main.share == 1 else whose}."
         )
 
 
 def _views(h: np.ndarray) -> list[View]:
-    logs = log_scores(h)
+    logs = log_scale(h)
     scales = {
-        "the forecast's own scale": standardised(h),
+        "the forecast's own scale": Scale.of(h, standardised(h)),
         "a logarithmic scale": logs,
-        "normal scores": smooth_tailed_scores(h, logs),
+        "normal scores": Scale.of(h, smooth_tailed_scores(h, logs.scores)),
     }
     views, start = [], 0
-    for name, scores in scales.items():
-        pca = Pca.fit(scores, 0.9999).leading(_MOST_FORECAST_SCORES)
-        views.append(View(name, Scale.of(h, scores), pca, slice(start, start + len(pca.variances))))
+    for name, scale in scales.items():
+        pca = Pca.fit(scale.scores, 0.9999).leading(_MOST_FORECAST_SCORES)
+        views.append(View(name, scale, pca, slice(start, start + len(pca.variances))))
         start += len(pca.variances)
     return views
 
@@ -126,7 +151,8 @@ def _trial_columns(view: View, held_out: np.ndarray) -> np.ndarray:
 
 def _weights(losses: dict[Recipe, float], members: int) -> dict[Recipe, float]:
     """Soft weights. Recipes that the trial cannot tell apart do better mixed than the winner does alone."""
-    loss = np.maximum(list(losses.values()), 1e-12)
+    # Each view is fitted more closely to the members than the one before, which flatters its loss.
+    loss = np.array([max(value, 1e-12) * (1 + recipe.view / members) for recipe, value in losses.items()])
     weights = (loss.min() / loss) ** (members / 10)
     kept = weights > 0.1
     return {
@@ -139,4 +165,4 @@ def _beyond_chance(gain: np.ndarray, family: np.ndarray) -> bool:
     member = np.unique(family, return_inverse=True)[1]
     gain = np.bincount(member, gain) / np.bincount(member)
     # Where one extreme member makes the standard error, a large gain is evidence all the same.
-    return bool(gain.mean() > 2 * min(standard_error(gain), 1 / np.sqrt(len(gain))))
+    return bool(gain.mean() > 1.5 * min(standard_error(gain), 1 / np.sqrt(len(gain))))
