@@ -27,6 +27,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from belkit.stats.scores import coverage, crps
 
 SAMPLES = 200
+MAIN = ("utsira", "libya", "skewed")
 
 
 def skbel(d, h, observed, noise, variance, mode):
@@ -93,7 +94,6 @@ def dsi(d, h, observed, noise, energy, iterations, together=50):
 SETTINGS = {
     "skbel": [
         *(partial(skbel, variance=variance, mode="mvn") for variance in (0.9, 0.99, 0.999)),
-        partial(skbel, variance=0.99, mode="kde"),
         partial(skbel, variance=0.99, mode="tm"),
     ],
     "iterative_ensemble_smoother": [
@@ -120,7 +120,8 @@ def score_all(path, chosen):
             known = scores.setdefault(name, {}).setdefault(peer, {})
             for method in methods:
                 setting = str(method.keywords)
-                if setting in known:
+                # skbel's transport maps take minutes, so only the main problems get them.
+                if setting in known or ("'tm'" in setting and not name.startswith(MAIN)):
                     continue
                 try:
                     known[setting] = score(method, problem)

@@ -89,7 +89,7 @@ def test_samples_respect_what_every_member_respects(make):
     np.testing.assert_allclose(stored + lost, np.broadcast_to(injected, lost.shape), rtol=1e-6)
 
 
-@given(st.integers(0, 1000), st.floats(0.5, 1), st.sampled_from([0, 1e-9, 0.01, 0.3, 100]))
+@given(st.integers(0, 1000), st.floats(0.5, 1), st.sampled_from([0, 1e-200, 0.01, 0.3, 100]))
 def test_a_saturation_stays_within_bounds_and_keeps_falling(seed, variance, noise):
     d, leaked = leaky(60, seed)
     h = np.clip(1 - leaked, 0.2, 1)
@@ -216,3 +216,10 @@ def test_a_member_projects_onto_its_own_scores_even_through_a_gap(make):
     np.testing.assert_allclose(model.project(gappy)[1], canonical[0], atol=0.02)
     first = np.corrcoef(model.data_canonical_[:, 0], model.forecast_canonical_[:, 0])[0, 1]
     assert model.correlations_[0] == pytest.approx(first, abs=1e-3)
+
+
+@each_method
+def test_a_skewed_forecast_that_is_linear_in_the_data_stays_sharp(make):
+    d = np.exp(0.8 * np.random.default_rng(0).normal(size=(200, 3)))
+    samples = make(noise=0.01).fit(d, d.sum(axis=1)).sample([1.0, 2.0, 3.0])
+    assert (samples.mean(), samples.std()) == pytest.approx((6.0, 0.01 * np.sqrt(3)), abs=0.004)

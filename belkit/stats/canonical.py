@@ -58,7 +58,9 @@ class CanonicalForecast(Forecaster):
     def _learn(self, x: np.ndarray, h: np.ndarray, rng: np.random.Generator) -> None:
         most = min(len(x) // 2, _MOST_COMPONENTS)
         kd = min(self._data.count(self.variance), most)
-        y = h if self.as_published else gentle_scores(h)
+        if not self.as_published:
+            self._scale, self._reach = _scale(x[:, :kd], h)
+        y = h if self.as_published else self._scale.scores
         self._forecast = Pca.fit(y, self.variance).leading(most)
         self.data_scores_, self.forecast_scores_ = x[:, :kd], self._forecast.transform(y)
         cca = Cca.fit(self.data_scores_, self.forecast_scores_, 0.0 if self.as_published else 1.0)
@@ -67,11 +69,7 @@ class CanonicalForecast(Forecaster):
         self.correlations_ = cca.correlations
         self._weights, self._loadings, self._c_e = cca.data, cca.loadings, cca.data.T @ cca.data
         if not self.as_published:
-            self._scale = Scale.of(h, y)
             self._slopes = self._regress(self.data_scores_, self.forecast_scores_, cca, rng)
-            # Normal scores say nothing of values beyond the members, so their mean stops there.
-            straight = np.abs(y - standardised(h)).max(axis=0) < 1e-9
-            self._reach = np.where(straight, np.inf, np.abs(y).max(axis=0))
             self._errors = y - self._mean(self._out_of_fold(x, rng))
 
     def _mean(self, scores: np.ndarray) -> np.ndarray:
@@ -123,3 +121,18 @@ class CanonicalForecast(Forecaster):
         pca = Pca.fit(whitened)
         shrunk = pca.transform(noise.whiten(observed[seen])) / (pca.variances + 1) / (len(d) - 1)
         return np.where(seen, observed, d.mean(axis=0) + pca.transform(whitened) @ shrunk @ d)
+
+
+def _scale(x: np.ndarray, h: np.ndarray) -> tuple[Scale, np.ndarray]:
+    """The scale to regress `h` on, given data scores `x`, and how far (q,) a mean may go on it.
+
+    Normal scores say nothing of values beyond the members, so their mean stops there. They would also
+    spoil a skewed forecast that is linear in the data, which is therefore left as it is.
+    """
+    plain, bent = standardised(h), Scale.of(h, gentle_scores(h))
+    smoother = x.T / ((x**2).sum(axis=0) + len(x))[:, None]
+    bent_error = np.abs(bent.values(x @ (smoother @ bent.scores)) - h).mean(axis=0) / (h.std(axis=0) + 1e-300)
+    if np.abs(x @ (smoother @ plain) - plain).mean() < 0.7 * (bent_error * plain.any(axis=0)).mean():
+        return Scale.of(h, plain), np.full(h.shape[1], np.inf)
+    straight = np.abs(bent.scores - plain).max(axis=0) < 1e-9
+    return bent, np.where(straight, np.inf, np.abs(bent.scores).max(axis=0))

@@ -14,6 +14,8 @@ from belkit.stats.reduction import Pca
 # Samples are made in blocks that fit the cache or, for maps, that bound the memory.
 _BLOCK_OF_OBSERVATIONS = 40_000
 _BLOCK_OF_SAMPLES = 10_000_000
+# In noise deviations. Values more precise than this would push the others into round-off.
+_WIDEST_SPAN = 1e5
 
 
 @dataclass(kw_only=True, eq=False)
@@ -70,10 +72,12 @@ class Forecaster(ABC):
         self._seen_noise = noise if seen.all() else noise.subset(seen)
         # Constant values tell nothing, and the decomposition's cost is cubic in their number.
         whitened = self._seen_noise.whiten(d.values if seen.all() else d.values[:, seen])
-        self._varying = np.ptp(whitened, axis=0) > 0
-        self._varying[0] = True
+        span = np.ptp(whitened, axis=0)
+        self._varying = (span > 0) | (np.arange(len(span)) == 0)
+        self._damping = _WIDEST_SPAN / np.maximum(span[self._varying], _WIDEST_SPAN)
         # One memory layout, so that round-off is the same for a table as for an array.
         whitened, values = whitened.compress(self._varying, axis=1), np.ascontiguousarray(h.values)
+        whitened *= self._damping
         self._data = Pca.fit(whitened, self._share_needed())
         self._originals = originals(whitened, values)
         self._limits = Limits.of(values[np.unique(self._originals)], h.shape)
@@ -86,7 +90,8 @@ class Forecaster(ABC):
         return observations(d_obs, self._d, self._noise)
 
     def _scores(self, observed: np.ndarray) -> np.ndarray:
-        return self._data.transform(self._seen_noise.whiten(observed[:, self._seen])[:, self._varying])
+        whitened = self._seen_noise.whiten(observed[:, self._seen])
+        return self._data.transform(whitened[:, self._varying] * self._damping)
 
     def _fill(self, samples: np.ndarray, rows: np.ndarray, x: np.ndarray) -> None:
         _, n, q = samples.shape

@@ -135,7 +135,7 @@ def _views(h: np.ndarray) -> list[View]:
     }
     views, start = [], 0
     for name, scale in scales.items():
-        pca = Pca.fit(scale.scores, 0.9999).leading(_MOST_FORECAST_SCORES)
+        pca = Pca.fit(scale.scores, 1 - 1e-8).leading(_MOST_FORECAST_SCORES)
         views.append(View(name, scale, pca, slice(start, start + len(pca.variances))))
         start += len(pca.variances)
     return views
