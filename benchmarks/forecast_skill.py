@@ -42,13 +42,16 @@ def prior(d, h, observed):
 
 def row(name, problem, peers, limit):
     unit = score(prior, problem)[0]
-    scores = {peer: min(settings.values()) for peer, settings in peers.get(name, {}).items() if settings}
-    best = min((crps for crps, _ in scores.values()), default=np.nan)
+    scores = {peer: min(tried.values(), default=[np.inf]) for peer, tried in peers.get(name, {}).items()}
+    best = min((result[0] for result in scores.values()), default=np.nan)
     scores |= {method: score(fitted(make(problem.noise)), problem) for method, make in METHODS.items()}
-    cells = {method: f"{crps / unit:.3f} ({covered:.0%})" for method, (crps, covered) in scores.items()}
+    cells = {
+        m: f"{r[0] / unit:.3f} ({r[1]:.0%})" if np.isfinite(r[0]) else "fails" for m, r in scores.items()
+    }
     change = scores["tuned"][0] / best - 1
     cells["tuned against best peer"] = f"{change:+.1%}"
-    if limit:
+    cells["limit (members)"] = ""
+    if limit and name.startswith(problems.MAIN):
         members = min(len(problem.d) - problems.COMPARED, 10_000)
         most = score(fitted(bk.TunedForecast(noise=problem.noise)), problem, members)[0]
         cells["limit (members)"] = f"{most / unit:.3f} ({members:,})"
@@ -59,14 +62,18 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path)
     parser.add_argument("--utsira")
-    parser.add_argument("--limit", action="store_true", help="also fit on up to 10,000 members")
+    parser.add_argument(
+        "--limit", action="store_true", help="also fit the main problems on up to 10,000 members"
+    )
     arguments = parser.parse_args()
     peers = json.loads(arguments.peers.read_text()) if arguments.peers else {}
-    changes = []
+    changes = {}
     for name, problem in problems.load(arguments.utsira).items():
         cells, change = row(name, problem, peers, arguments.limit)
         if not changes:
             print("|", " | ".join(cells), "|\n" + "|---" * len(cells) + "|")
         print("|", " | ".join(cells.values()), "|", flush=True)
-        changes.append(change)
-    print(f"\nTuned against the best peer: mean {np.mean(changes):+.1%}, worst {np.max(changes):+.1%}.")
+        changes[name] = change
+    main = [change for name, change in changes.items() if name.startswith(problems.MAIN)]
+    for which, values in (("the main problems", main), ("all", list(changes.values()))):
+        print(f"\nAgainst the best peer, on {which}: mean {np.mean(values):+.1%}, worst {max(values):+.1%}.")

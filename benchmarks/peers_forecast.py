@@ -27,7 +27,6 @@ sys.path.append(str(Path(__file__).parents[1]))
 from belkit.stats.scores import coverage, crps
 
 SAMPLES = 200
-MAIN = ("utsira", "libya", "skewed")
 
 
 def skbel(d, h, observed, noise, variance, mode):
@@ -121,7 +120,7 @@ def score_all(path, chosen):
             for method in methods:
                 setting = str(method.keywords)
                 # skbel's transport maps take minutes, so only the main problems get them.
-                if setting in known or ("'tm'" in setting and not name.startswith(MAIN)):
+                if setting in known or ("'tm'" in setting and not name.startswith(problems.MAIN)):
                     continue
                 try:
                     known[setting] = score(method, problem)

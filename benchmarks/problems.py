@@ -8,6 +8,7 @@ import numpy as np
 from scipy.io import loadmat
 
 POOL = 12_000
+MAIN = ("utsira", "libya", "skewed")
 # The peers are slow, so the comparison with them takes four priors and 100 truths for each.
 SEEDS, COMPARED = range(4), 100
 PAST, FUTURE = np.linspace(0.05, 1, 30), np.linspace(1, 4, 25)

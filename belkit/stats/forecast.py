@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,9 +11,8 @@ from belkit.stats.inputs import Members, Noise, observations, paired
 from belkit.stats.limits import Limits
 from belkit.stats.reduction import Pca
 
-# Samples are made in blocks that fit the cache or, for maps, that bound the memory.
-_BLOCK_OF_OBSERVATIONS = 40_000
-_BLOCK_OF_SAMPLES = 10_000_000
+# Limits on one call of `_draw`, which bound the memory.
+_MOST_OBSERVATIONS, _MOST_VALUES = 200, 10_000_000
 # In noise deviations. Values more precise than this would push the others into round-off.
 _WIDEST_SPAN = 1e5
 
@@ -24,6 +23,9 @@ class Forecaster(ABC):
 
     noise: Any
     seed: int = 0
+
+    # How many values to sample at once, to stay in the cache.
+    _BLOCK: ClassVar[int] = 120_000
 
     def __post_init__(self) -> None:
         require_count("seed", self.seed, 0)
@@ -95,7 +97,7 @@ class Forecaster(ABC):
 
     def _fill(self, samples: np.ndarray, rows: np.ndarray, x: np.ndarray) -> None:
         _, n, q = samples.shape
-        at_once, draws = max(1, _BLOCK_OF_OBSERVATIONS // (n * q)), max(1, _BLOCK_OF_SAMPLES // q)
+        at_once, draws = min(max(1, self._BLOCK // (n * q)), _MOST_OBSERVATIONS), max(1, _MOST_VALUES // q)
         for first in range(0, len(rows), at_once):
             block = slice(first, first + at_once)
             rng = np.random.default_rng([self.seed, 2])

@@ -1,6 +1,7 @@
 """The forecaster to recommend: it finds its regression, scale and spread by cross-validation."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -34,6 +35,9 @@ class TunedForecast(Forecaster):
     ('Mainly kernel regression', 1.0)
     """
 
+    # Larger, since each block is shared out among the recipes.
+    _BLOCK: ClassVar[int] = 2_000_000
+
     def _learn(self, x: np.ndarray, h: np.ndarray, rng: np.random.Generator) -> None:
         self._audible = int(np.clip((self._data.variances > 1e-3).sum(), 1, _MOST_DATA_SCORES))
         lesson = Lesson.of(x[:, : self._audible], self._originals, rng)
@@ -44,13 +48,7 @@ class TunedForecast(Forecaster):
         self._held_out = self._regression.held_out.reshape(-1, len(lead))
         self._metric = sphered(lesson.x, 0.3)
         self._cases = self._keys(lesson.check.reshape(-1, self._audible), self._held_out)
-        # A flat regression's leave-one-out predictions differ only by the member left out, and would
-        # give it away. Blurring them by the mean's own uncertainty hides that.
-        keys = self._cases["forecast"]
-        errors = np.resize(scores[1][:, : keys.shape[1]], keys.shape) - keys
-        self._cases["forecast"] = keys + 1.5 * errors.std(axis=0) / np.sqrt(len(h)) * rng.normal(
-            size=keys.shape
-        )
+        self._cases["forecast"] = _blurred(self._cases["forecast"], scores[1], rng)
         self._spreads = [
             Spread.fit(self._cases["forecast"], v.error_sizes(self._held_out), len(h)) for v in self._views
         ]
@@ -139,6 +137,15 @@ def _views(h: np.ndarray) -> list[View]:
         views.append(View(name, scale, pca, slice(start, start + len(pca.variances))))
         start += len(pca.variances)
     return views
+
+
+def _blurred(keys: np.ndarray, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The cases' predicted `keys` (c, j) of `scores` (N, K), blurred by the uncertainty of a mean.
+
+    A flat regression's leave-one-out predictions differ only by the member left out, and would give it away.
+    """
+    errors = np.resize(scores[:, : keys.shape[1]], keys.shape) - keys
+    return keys + 1.5 * errors.std(axis=0) / np.sqrt(len(scores)) * rng.normal(size=keys.shape)
 
 
 def _trial_columns(view: View, held_out: np.ndarray) -> np.ndarray:
