@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import tempfile
 from base64 import b64decode
 from pathlib import Path
@@ -87,15 +86,15 @@ def _execute(source: Path, study: Study, draft: Path, out: Path, timeout: int) -
             request_save_on_cell_execute=False,
             cwd=source.parent,
         )
-    except (papermill.PapermillExecutionError, CellTimeoutError, DeadKernelError) as error:
-        if isinstance(error, papermill.PapermillExecutionError):
-            cause = f"{error.ename} in cell {error.exec_count}: {error.evalue}"
-        else:
-            late = isinstance(error, CellTimeoutError)
-            cause = f"a cell took over {timeout} s (see --timeout)" if late else "its kernel died, perhaps out of memory"
-        failed = Path(shutil.move(target, out / f"failed-{source.name}"))
+    except papermill.PapermillExecutionError as error:
+        failed = target.replace(out / f"failed-{source.name}")
         _record(out, {*_recorded(out), failed.name})
-        raise ValueError(f"{source.name} failed: {cause}\nSee {failed}. Earlier results are unchanged.") from None
+        cause = f"{error.ename}: {error.evalue}\nSee cell {error.exec_count} of {failed}."
+    except CellTimeoutError:
+        cause = f"a cell took over {timeout} s. --timeout allows more."
+    except DeadKernelError:
+        cause = "its kernel died, perhaps out of memory."
+    raise ValueError(f"{source.name} failed: {cause} Earlier results are unchanged.")
 
 
 def _sweep(study: Study, grid: dict[str, list[Any]], draft: Path) -> None:
@@ -127,7 +126,9 @@ def _publish(draft: Path, out: Path) -> None:
 def _refuse_to_overwrite(out: Path, names: list[str]) -> None:
     for name in sorted(set(names) - _recorded(out)):
         if (out / name).exists():
-            raise ValueError(f"{out / name} was not written by belkit run, and would be lost. Choose another --out.")
+            raise ValueError(
+                f"{out / name} was not written by belkit run, and would be lost. Choose another --out."
+            )
 
 
 def _recorded(out: Path) -> set[str]:

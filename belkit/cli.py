@@ -25,25 +25,39 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="belkit", description="Bayesian Evidential Learning of CO2 storage.")
+    parser = argparse.ArgumentParser(
+        prog="belkit", description="Bayesian Evidential Learning of CO2 storage."
+    )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     run = commands.add_parser("run", help="execute the notebooks and write a report")
     simulate = commands.add_parser("simulate", help="build only the ensemble")
     for command, action in ((run, _run), (simulate, _simulate)):
-        command.add_argument("study", nargs="?", metavar="STUDY", help="a study file (default: the built-in study)")
-        command.add_argument("-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help=_PARAMETERS)
-        command.add_argument("--workers", type=_count, default=-1, help="threads to simulate on (default: one a core)")
+        command.add_argument(
+            "study", nargs="?", metavar="STUDY", help="a study file (default: the built-in study)"
+        )
+        command.add_argument(
+            "-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help=_PARAMETERS
+        )
+        command.add_argument(
+            "--workers", type=_count, default=-1, help="threads to simulate on (default: one a core)"
+        )
         command.add_argument("--scheduler", metavar="ADDRESS", help="simulate on this Dask scheduler")
         command.set_defaults(action=action)
     run.add_argument("--out", type=Path, default=Path("results"), help="where to write (default: results)")
-    run.add_argument("--sweep", action="append", default=[], metavar="NAME=A,B", help="also compare these values")
-    run.add_argument("--timeout", type=_count, default=1800, metavar="SECONDS", help="for each cell (default: 1800)")
+    run.add_argument(
+        "--sweep", action="append", default=[], metavar="NAME=A,B", help="also compare these values"
+    )
+    run.add_argument(
+        "--timeout", type=_count, default=1800, metavar="SECONDS", help="for each cell (default: 1800)"
+    )
     init = commands.add_parser("init", help="write a study file and notebooks to edit")
     init.add_argument("folder", type=Path, metavar="DIR")
     init.set_defaults(action=_init)
     lab = commands.add_parser("lab", help="open a study's notebooks in JupyterLab")
-    lab.add_argument("place", nargs="?", type=Path, default=Path(), metavar="STUDY", help="a study file or its folder")
+    lab.add_argument(
+        "place", nargs="?", type=Path, default=Path(), metavar="STUDY", help="a study file or its folder"
+    )
     lab.set_defaults(action=_lab)
     return parser
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
 # A wheel holds the notebooks inside the package; a checkout has them beside it.
-NOTEBOOKS = next(folder for folder in (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks") if folder.is_dir())
+NOTEBOOKS = next(
+    folder for folder in (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks") if folder.is_dir()
+)
 
 
 def course(study_file: Path | None) -> list[Path]:

@@ -45,7 +45,9 @@ def write_report(path: Path, study: Study, notebooks: list[NotebookNode]) -> Non
     title = html.escape(study.name)
     parts = [f'<h1>{title}</h1><div class="answer">{answer}</div>']
     if not study.simulated:
-        parts.append("<p>Stages 1 and 2 are left out: they need the simulator, and this study brings its own ensemble.</p>")
+        parts.append(
+            "<p>Stages 1 and 2 are left out: they need the simulator, and this study brings its own ensemble.</p>"
+        )
     for notebook in notebooks:
         parts.append("<section>")
         for cell in notebook.cells:
@@ -53,10 +55,18 @@ def write_report(path: Path, study: Study, notebooks: list[NotebookNode]) -> Non
                 parts.append(str(markdown(cell.source)) if cell.cell_type == "markdown" else "")
                 parts += [_output(output["data"]) for output in cell.get("outputs", []) if "data" in output]
         parts.append("</section>")
-    versions = ", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _LIBRARIES)])
-    settings = json.dumps(study.settings.model_dump(exclude_none=True), indent=1, default=str, ensure_ascii=False)
-    parts.append(f"<section><h1>Settings and versions</h1><p>{versions}</p><pre>{html.escape(settings)}</pre></section>")
-    head = f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
+    versions = ", ".join(
+        [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _LIBRARIES)]
+    )
+    settings = json.dumps(
+        study.settings.model_dump(exclude_none=True), indent=1, default=str, ensure_ascii=False
+    )
+    parts.append(
+        f"<section><h1>Settings and versions</h1><p>{versions}</p><pre>{html.escape(settings)}</pre></section>"
+    )
+    head = (
+        f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
+    )
     path.write_text(head + "\n".join(parts) + "</html>\n", encoding="utf-8")
 
 

@@ -42,7 +42,9 @@ def slider(description: str, value: float, low: float, high: float, step: float)
 def steps(description: str, values: Sequence[float], start: float) -> ipywidgets.ValueWidget:
     """A slider over given values."""
     options = [(f"{value:,g}", value) for value in values]
-    return ipywidgets.SelectionSlider(options=options, value=start, continuous_update=False, **_caption(description))
+    return ipywidgets.SelectionSlider(
+        options=options, value=start, continuous_update=False, **_caption(description)
+    )
 
 
 def choice(description: str, options: Sequence[Any]) -> ipywidgets.ValueWidget:
@@ -75,10 +77,14 @@ class Page:
             self.show(f"{step} is left out: it needs the simulator, and this study brings its own ensemble.")
         return self.study.simulated
 
-    def explore(self, draw: Callable[..., Sequence[Item]], *parameters: str, name: str | None, **controls: Any) -> None:
+    def explore(
+        self, draw: Callable[..., Sequence[Item]], *parameters: str, name: str | None, **controls: Any
+    ) -> None:
         """Show `draw(**values)`, and again after each change. `parameters` of the study get their usual sliders."""
         settings = self.study.settings
-        usual = {key: slider(_SLIDERS[key][0], getattr(settings, key), *_SLIDERS[key][1:]) for key in parameters}
+        usual = {
+            key: slider(_SLIDERS[key][0], getattr(settings, key), *_SLIDERS[key][1:]) for key in parameters
+        }
         controls = usual | controls
 
         def current() -> list[dict[str, str]]:
@@ -138,7 +144,9 @@ class Page:
         chosen = {key: getattr(self.study.settings, key) for key in self.study.overridden} | values
         words = ["belkit run", *([shlex.quote(self.study.path.name)] if self.study.path else [])]
         words += [f"-p {key} {chosen[key]:.10g}" for key in PARAMETERS if key in chosen]
-        prices = [f"{key} = {value:.10g}" for key, value in values.items() if key in DecisionSettings.model_fields]
+        prices = [
+            f"{key} = {value:.10g}" for key, value in values.items() if key in DecisionSettings.model_fields
+        ]
         note = f"   # with, under [decision]: {'; '.join(prices)}" if prices else ""
         return _literal(f"<code>{html.escape(' '.join(words) + note)}</code>")
 
@@ -153,7 +161,10 @@ def _table(frame: pd.DataFrame) -> str:
     if not pd.api.types.is_integer_dtype(frame.index) or frame.index.name:
         frame = frame.reset_index(names=frame.index.name or "")
     head = "".join(f"<th>{html.escape(str(column).replace('_', ' '))}</th>" for column in frame.columns)
-    rows = ("".join(f"<td>{each}</td>" for each in map(cell, row, frame.columns)) for row in frame.itertuples(False))
+    rows = (
+        "".join(f"<td>{each}</td>" for each in map(cell, row, frame.columns))
+        for row in frame.itertuples(False)
+    )
     return f"<table><thead><tr>{head}</tr></thead><tbody><tr>{'</tr><tr>'.join(rows)}</tr></tbody></table>"
 
 

@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
@@ -13,6 +14,36 @@ settings.load_profile("quick")
 def _one_blas_thread():
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def store(tmp_path_factory):
+    """One store for the whole run, shared by parallel workers, and never the user's own."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "store"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BELKIT_STORE", str(folder))
+        patch.delenv("JPY_SESSION_NAME", raising=False)
+        yield folder
+
+
+@pytest.fixture
+def small_study(tmp_path):
+    """Writes a quick study of a tilted, bumpy 14 x 18 aquifer, with more TOML at its top or bottom."""
+    x, y = np.meshgrid(np.arange(14), np.arange(18))
+    header = "ncols 14\nnrows 18\nxllcorner 0\nyllcorner 0\ncellsize 1000"
+    np.savetxt(tmp_path / "top.asc", 1100 + 6 * y + 5 * np.sin(x), header=header, comments="")
+
+    def write(top="", bottom="", members=30):
+        path = tmp_path / "study.toml"
+        path.write_text(
+            f'members = {members}\nstore = "store"\nmigration_years = 300\n{top}\n'
+            '[aquifer]\ntop = "top.asc"\nthickness = 50\n'
+            f"[[wells]]\nx = 7500\ny = 9500\nrate = 5\nyears = 16\n{bottom}\n"
+        )
+        return path
+
+    return write
 
 
 @pytest.fixture(scope="session")

@@ -40,7 +40,10 @@ class Co2Table:
     def __call__(self, temperature: np.ndarray, pressure: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Density (kg/m3) and viscosity (Pa s) at temperatures in C and pressures in MPa."""
         temperature, pressure = np.broadcast_arrays(temperature, pressure)
-        limits = ("temperature", temperature, TEMPERATURE_RANGE, "C"), ("pressure", pressure, PRESSURE_RANGE, "MPa")
+        limits = (
+            ("temperature", temperature, TEMPERATURE_RANGE, "C"),
+            ("pressure", pressure, PRESSURE_RANGE, "MPa"),
+        )
         for name, values, (low, high), unit in limits:
             if not low <= values.min() <= values.max() <= high:
                 raise ValueError(
@@ -52,5 +55,7 @@ class Co2Table:
         column = (np.arcsinh(offset / _WIDTH) / _REACH + 1) / 2 * (_SIZE - 1)
         from scipy.ndimage import map_coordinates
 
-        density, viscosity = (map_coordinates(log, [row, column], order=1, mode="nearest") for log in self.logs)
+        density, viscosity = (
+            map_coordinates(log, [row, column], order=1, mode="nearest") for log in self.logs
+        )
         return np.exp(density), np.exp(viscosity)

@@ -47,9 +47,13 @@ class Aquifer:
         top = _north_up(self.top)
         inside = np.isfinite(top.values) & np.isfinite(_on_grid(self.thickness, top, "thickness"))
         if not inside.any():
-            raise ValueError("The aquifer has no cells: the top and thickness maps do not overlap, or are empty.")
+            raise ValueError(
+                "The aquifer has no cells: the top and thickness maps do not overlap, or are empty."
+            )
         object.__setattr__(self, "inside", inside)
-        object.__setattr__(self, "top", top.copy(deep=False, data=depths(np.where(inside, top.values, np.nan))))
+        object.__setattr__(
+            self, "top", top.copy(deep=False, data=depths(np.where(inside, top.values, np.nan)))
+        )
         for name in ("thickness", "porosity", "permeability"):
             object.__setattr__(self, name, self.as_map(self.cells(getattr(self, name), name)))
         self._check_units()

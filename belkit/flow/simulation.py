@@ -93,5 +93,7 @@ def _take_stock(
             movable += per_metre * (column.h - trapped)
             residual += max(column.mass - per_metre * column.h, 0.0)
             thickness[cell] = column.h
-            saturation[cell] = min(column.mass * rock[cell].per_capacity / rock[cell].thickness, free_saturation)
+            saturation[cell] = min(
+                column.mass * rock[cell].per_capacity / rock[cell].thickness, free_saturation
+            )
     return structural, movable, residual, dissolved, columns[-1].mass

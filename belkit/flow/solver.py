@@ -15,7 +15,7 @@ KG_PER_MT = 1e9
 # Steps are sized so that the total flux's change shifts this share of the CO2's motion.
 _FLUX_CHANGE = 0.1
 _MAX_GROWTH = 1.6
-_SUB,_PRE,_TOL,_PTOL=24,4,1.,1.
+_SUB, _PRE, _TOL, _PTOL = 24, 4, 1.0, 1.0
 
 
 class Solver:
@@ -80,9 +80,13 @@ class Solver:
             rock["injection"][cell] += KG_PER_MT * sum(rate for a, b, rate in well.periods if a <= now < b)
         risen = rock[rock["injection"] > before]
         ratio = np.maximum(risen["co2_mobility"] / risen["brine_mobility"], 1)
-        return 0.25 * np.min(risen["capacity"] * risen["thickness"] / (risen["injection"] * ratio), initial=np.inf)
+        return 0.25 * np.min(
+            risen["capacity"] * risen["thickness"] / (risen["injection"] * ratio), initial=np.inf
+        )
 
-    def _advance(self, columns: np.ndarray, start: float, end: float, longest: float, tolerance: float) -> None:
+    def _advance(
+        self, columns: np.ndarray, start: float, end: float, longest: float, tolerance: float
+    ) -> None:
         if end > start:
             transport.advance(columns, self.medium, self._plume, self._flux, start, end, longest, tolerance)
 
@@ -91,7 +95,9 @@ class Solver:
         changed = transport.linearise(columns, self.medium, self._plume, self._flux, *self._equation)
         flux = np.empty_like(self._flux)
         mesh = self.mesh
-        pressure.solve(self._factor, mesh.cell_faces, mesh.ends, *self._equation, changed, self._pressure, flux)
+        pressure.solve(
+            self._factor, mesh.cell_faces, mesh.ends, *self._equation, changed, self._pressure, flux
+        )
         return flux
 
     def _growth(self, columns: np.ndarray, change: np.ndarray, now: float) -> float:

@@ -11,7 +11,19 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from belkit.plots.style import OBSERVED, POSTERIOR, PRIOR, TRUTH, grid_for, label, legend, panels, plain, series, warn
+from belkit.plots.style import (
+    OBSERVED,
+    POSTERIOR,
+    PRIOR,
+    TRUTH,
+    grid_for,
+    label,
+    legend,
+    panels,
+    plain,
+    series,
+    warn,
+)
 from belkit.study.evidence import Evidence
 from belkit.study.forecasts import Forecast
 from belkit.study.reading import FALSIFIED
@@ -19,17 +31,24 @@ from belkit.study.reading import FALSIFIED
 _MOST_PANELS, _MOST_CURVES = 6, 200
 
 
-def data(evidence: Evidence, classes: np.ndarray | None = None, replicates: np.ndarray | None = None) -> Figure:
+def data(
+    evidence: Evidence, classes: np.ndarray | None = None, replicates: np.ndarray | None = None
+) -> Figure:
     """The paper's Figure 3: members' data, coloured by `classes` if given, and the observations."""
     quantities = _shown(evidence.d)
     figure, axes = grid_for(len(quantities), height=2.1)
     for ax, quantity in zip(axes, quantities, strict=True):
         _curves(ax, _of(evidence.d, quantity), classes)
         if replicates is not None:
-            _band(ax, _of(pd.DataFrame(replicates, columns=evidence.d.columns), quantity), POSTERIOR, "posterior")
+            _band(
+                ax,
+                _of(pd.DataFrame(replicates, columns=evidence.d.columns), quantity),
+                POSTERIOR,
+                "posterior",
+            )
         _line(ax, _of(evidence.d_obs.to_frame().T, quantity), "o", color=OBSERVED, ms=2.5, label="observed")
         label(ax, "", evidence.time_label, quantity)
-    legend(axes[0])
+    legend(axes[0], "best")
     return _counted(figure, quantities, evidence.d)
 
 
@@ -68,7 +87,9 @@ def inventory(run: xr.Dataset) -> Figure:
     figure, (ax,) = panels(height=3.2, right=1.6)
     forms = {"dissolved": 4, "residual": 2, "structural": 0, "movable": 1, "leaked": 3}
     forms = {name: colour for name, colour in forms.items() if run[name].any()}
-    ax.stackplot(run["time"], *(run[name] for name in forms), labels=list(forms), colors=map(series, forms.values()))
+    ax.stackplot(
+        run["time"], *(run[name] for name in forms), labels=list(forms), colors=[*map(series, forms.values())]
+    )
     _time_axis(ax, run["time"].values)
     ax.margins(x=0)
     label(ax, "Trapping inventory", "Year", "CO₂ [Mt]")
@@ -129,7 +150,12 @@ def _time_axis(ax: Axes, times: np.ndarray) -> None:
     if times.dtype.kind == "M":
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=5))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    elif len(times) > 3 and times[0] > 0 and times[-1] - times[-2] > 20 * (times[1] - times[0]) and ax.get_xscale() != "log":
+    elif (
+        len(times) > 3
+        and times[0] > 0
+        and times[-1] - times[-2] > 20 * (times[1] - times[0])
+        and ax.get_xscale() != "log"
+    ):
         ax.set_xscale("log")
         ax.xaxis.set(major_locator=LogLocator(), minor_locator=NullLocator())
         ax.xaxis.set_major_formatter(FuncFormatter(lambda time, _: f"{time:,g}"))
@@ -144,7 +170,11 @@ def _curves(ax: Axes, frame: pd.DataFrame, classes: np.ndarray | None) -> None:
     ax.add_collection(LineCollection(list(lines), colors=colours, lw=0.6, alpha=0.45))
     ax.autoscale_view()
     for each in [None] if classes is None else np.unique(classes):
-        ax.plot([], color=PRIOR if each is None else series(each), label="prior" if each is None else f"cluster {each + 1}")
+        ax.plot(
+            [],
+            color=PRIOR if each is None else series(each),
+            label="prior" if each is None else f"cluster {each + 1}",
+        )
 
 
 def _band(ax: Axes, frame: pd.DataFrame, colour: str, name: str) -> None:

@@ -8,7 +8,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from belkit.flow.co2 import Co2Table
-from belkit.plots.style import OBSERVED, POSTERIOR, PRIOR, TRUTH, grid_for, label, legend, panels, plain, series
+from belkit.plots.style import (
+    OBSERVED,
+    POSTERIOR,
+    PRIOR,
+    TRUTH,
+    grid_for,
+    label,
+    legend,
+    method_colour,
+    panels,
+    plain,
+)
 from belkit.stats.falsification import RankTest
 from belkit.study.forecasts import Forecast
 
@@ -23,8 +34,24 @@ def co2_density(table: Co2Table, temperature: np.ndarray, pressure: np.ndarray, 
     shades = ax.pcolormesh(*grid, table(*(values.clip(max=150) for values in grid))[0], cmap="Blues")
     figure.colorbar(shades, label="CO₂ density [kg/m³]")
     step = 1 + temperature.size // 3000
-    ax.plot(temperature.ravel()[::step], pressure.ravel()[::step], ".", color=PRIOR, ms=2, label="the prior's cells")
-    ax.plot(temperature[:, well], pressure[:, well], "v", color="white", mec=TRUTH, ms=4, mew=0.6, label="at the well")
+    ax.plot(
+        temperature.ravel()[::step],
+        pressure.ravel()[::step],
+        ".",
+        color=PRIOR,
+        ms=2,
+        label="the prior's cells",
+    )
+    ax.plot(
+        temperature[:, well],
+        pressure[:, well],
+        "v",
+        color="white",
+        mec=TRUTH,
+        ms=4,
+        mew=0.6,
+        label="at the well",
+    )
     label(ax, "", "Temperature [°C]", "Pressure [MPa]")
     legend(ax, "lower right")
     return figure
@@ -73,7 +100,7 @@ def distributions(prior: pd.DataFrame, posterior: pd.DataFrame, truth: pd.Series
     """The paper's Figure 15: each column's CDF, before and after the data."""
     figure, axes = grid_for(prior.shape[1], height=2.0)
     for ax, name in zip(axes, prior.columns, strict=True):
-        ax.ecdf(prior[name], color=PRIOR, label="prior")
+        ax.ecdf(prior[name], color=PRIOR, lw=3, label="prior")
         ax.ecdf(posterior[name], color=POSTERIOR, label="posterior")
         if truth is not None:
             ax.axvline(truth[name], color=TRUTH, ls="--", label="truth")
@@ -89,12 +116,28 @@ def calibration(forecasts: Sequence[Forecast]) -> Figure:
     left.plot([0, 1], [0, 1], color=TRUTH, ls=":", lw=1)
     checked = [(each.method, each.validation) for each in forecasts if each.validation]
     for count, (method, validation) in enumerate(checked):
-        table, scores, colour = validation.calibration(), validation.summary(), series(count)
+        table, scores, colour = validation.calibration(), validation.summary(), method_colour(method)
         style = "o--" if "published" in method else "o-"
-        left.errorbar(table.index, table["coverage"], 2 * table["coverage_error"], fmt=style, color=colour, ms=3, lw=1, label=method)
+        left.errorbar(
+            table.index,
+            table["coverage"],
+            2 * table["coverage_error"],
+            fmt=style,
+            color=colour,
+            ms=3,
+            lw=1,
+            label=method,
+        )
         right.bar(count, scores["skill"], yerr=2 * scores["skill_error"], color=colour)
-    right.set_xticks(range(len(checked)), [method.replace(" as", "\nas") for method, _ in checked], fontsize=8.5)
-    label(left, "Do the bands hold what they claim?", "Share that the band claims", "Share of unseen truths held")
+    right.set_xticks(
+        range(len(checked)), [method.replace(" as ", ", as\n") for method, _ in checked], fontsize=8
+    )
+    label(
+        left,
+        "Do the bands hold what they claim?",
+        "Share that the band claims",
+        "Share of unseen truths held",
+    )
     label(right, "How much do the data help?", "", "Skill: 1 − CRPS / prior's CRPS")
     legend(left)
     return figure
@@ -104,11 +147,11 @@ def rank_histograms(forecasts: Sequence[Forecast]) -> Figure:
     checked = [(each.method, each.validation) for each in forecasts if each.validation]
     figure, axes = grid_for(len(checked), height=1.5)
     histograms = [validation.rank_histogram() for _, validation in checked]
-    for count, (ax, shares) in enumerate(zip(axes, histograms, strict=True)):
-        ax.stairs(shares, np.linspace(0, 1, len(shares) + 1), fill=True, color=series(count))
+    for ax, (method, _), shares in zip(axes, checked, histograms, strict=True):
+        ax.stairs(shares, np.linspace(0, 1, len(shares) + 1), fill=True, color=method_colour(method))
         ax.axhline(1 / len(shares), color=TRUTH, ls=":", lw=1)
         ax.set_ylim(0, 1.1 * np.max(histograms))
-        label(ax, checked[count][0], "The truth's rank among the samples", "Share of truths")
+        label(ax, method, "The truth's rank among the samples", "Share of truths")
     return figure
 
 
@@ -128,13 +171,27 @@ def sweep(table: pd.DataFrame, parameters: Sequence[str]) -> Figure:
     positions, names = pd.factorize(settings)
     figure, axes = panels(3, 1, height=1.8, right=1.5, below=0.8)
     for count, (method, rows) in enumerate(table.assign(position=positions).groupby("method", sort=False)):
-        x, colour = rows["position"] + 0.15 * (count - 1.5), series(count)
-        axes[0].errorbar(x, rows["p50"], [rows["p50"] - rows["p10"], rows["p90"] - rows["p50"]], fmt="o", color=colour, label=method)
+        x, colour = rows["position"] + 0.15 * (count - 1.5), method_colour(str(method))
+        axes[0].errorbar(
+            x,
+            rows["p50"],
+            [rows["p50"] - rows["p10"], rows["p90"] - rows["p50"]],
+            fmt="o",
+            color=colour,
+            label=method,
+        )
         axes[1].plot(x, rows["coverage"], "o", color=colour)
         axes[2].plot(x, rows["crps"], "o", color=colour)
     axes[1].axhline(0.8, color=TRUTH, ls=":")
     for ax, name in zip(axes, ["P10, P50 and P90", "Coverage", "CRPS"], strict=True):
-        ax.set_xticks(range(len(names)), list(map(plain, names)), rotation=30 if len(names) > 9 else 0, fontsize=8.5)
-        label(ax, f"{name}, by {', '.join(parameters)}", "", last["quantity"] if name != "Coverage" else "Share of truths")
+        ax.set_xticks(
+            range(len(names)), list(map(plain, names)), rotation=30 if len(names) > 9 else 0, fontsize=8.5
+        )
+        label(
+            ax,
+            f"{name}, by {', '.join(parameters)}",
+            "",
+            last["quantity"] if name != "Coverage" else "Share of truths",
+        )
     legend(axes[0], bbox_to_anchor=(1, 1))
     return figure

@@ -16,7 +16,12 @@ def cumulative_variance(pcas: dict[str, Pca], variance: float) -> Figure:
     figure, (ax,) = panels(right=3.0)
     for count, (name, pca) in enumerate(pcas.items()):
         shares = np.cumsum([0, *pca.explained])
-        ax.plot(shares, color=series(count), label=f"{name}: {pca.count(variance)} components")
+        ax.plot(
+            shares,
+            color=series(count),
+            ls="-" if count % 2 else "--",
+            label=f"{name}: {pca.count(variance)} components",
+        )
     ax.axhline(variance, color=TRUTH, ls=":", lw=1)
     label(ax, "", "Principal components", "Share of the variance")
     legend(ax, bbox_to_anchor=(1, 1))
@@ -51,7 +56,7 @@ def class_cdfs(parameters: pd.DataFrame, classes: np.ndarray) -> Figure:
         for each in np.unique(classes):
             ax.ecdf(values[classes == each], color=series(each), label=f"cluster {each + 1}")
         label(ax, "", name, "Share of members below")
-    legend(axes[0])
+    legend(axes[0], "best")
     return figure
 
 
@@ -60,7 +65,9 @@ def interactions(table: pd.DataFrame) -> Figure:
     import seaborn
 
     order = table.index.unique(0)
-    matrix, stars = (table[name].unstack().reindex(index=order, columns=order) for name in ("sensitivity", "sensitive"))
+    matrix, stars = (
+        table[name].unstack().reindex(index=order, columns=order) for name in ("sensitivity", "sensitive")
+    )
     figure, (ax,) = panels(height=3.6, width=7.5, left=2.2, below=1.7, right=0.3)
     names = [plain(name)[-26:] for name in order]
     marks = np.where(stars.to_numpy() == True, "*", "")  # noqa: E712 (NaN on the diagonal)

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 PRIOR, POSTERIOR, TRUTH, OBSERVED = "#999999", "#0072B2", "#000000", "#D55E00"
 # For things that are only different from each other: clusters, alternatives, methods.
 SERIES = ["#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#332288", "#882255", "#999933", "#44AA99"]
+_METHODS = ["DF", "DF-ES-MDA", "tuned", "DF-SMD", "DF as published", "DF-ES-MDA as published"]
 WIDTH = 10.0  # inches, which fits a laptop's JupyterLab at DPI
 DPI = 90
 
@@ -73,6 +74,11 @@ def plain(text: Any) -> str:
 
 def warn(figure: Figure, text: str) -> None:
     figure.text(0.01, 0.01, text, color=OBSERVED, weight="bold", va="bottom")
+
+
+def method_colour(method: str) -> str:
+    """The same colour for a method in every figure."""
+    return series(_METHODS.index(method) if method in _METHODS else len(_METHODS))
 
 
 def series(index: int) -> str:

@@ -23,6 +23,8 @@ def added_information(d: np.ndarray, candidates: np.ndarray, h: np.ndarray, seed
         # Unit noise on the candidates acts as a ridge of N, and adds the slopes' squares to the error.
         solved = new @ np.linalg.inv(new.mT @ new + len(h) * np.eye(new.shape[-1]))
         slopes = left @ solved
-        errors = (left - (new @ slopes[..., None])[..., 0]) / np.maximum(1 - leverage - (solved * new).sum(-1), 1e-3)
+        errors = (left - (new @ slopes[..., None])[..., 0]) / np.maximum(
+            1 - leverage - (solved * new).sum(-1), 1e-3
+        )
         shares[places] = 1 - (np.mean(errors**2, axis=1) + (slopes**2).sum(axis=1)) / (before or np.inf)
     return np.maximum(shares, 0) * (before > 0)

@@ -74,12 +74,16 @@ class SequentialUpdate:
     def fit(self, d: Any, fields: dict[str, Any]) -> Self:
         """Learn from noise-free data (N, p) and fields (N, cells), in the order in which to condition them."""
         self._d = members(d, "d")
-        self._fields = {name: paired(self._d, values, ("d", name))[1].values for name, values in fields.items()}
+        self._fields = {
+            name: paired(self._d, values, ("d", name))[1].values for name, values in fields.items()
+        }
         self._noise, rng = Noise.of(self.noise, self._d), np.random.default_rng([self.seed, 0x53D])
         whitened = self._noise.whiten(self._d.values)
         pca = Pca.fit(whitened)
         self._data = pca.leading(int(np.clip((pca.variances > 0.5).sum(), 1, len(whitened) // 16)))
-        self._x = self._data.transform(whitened) + rng.standard_normal((len(whitened), len(self._data.variances)))
+        self._x = self._data.transform(whitened) + rng.standard_normal(
+            (len(whitened), len(self._data.variances))
+        )
 
         reduced = ReducedFields.fit(self._fields, self.focus)
         self.parameters_ = reduced.parameters(self.variance)
@@ -137,5 +141,7 @@ class SequentialUpdate:
 def _screen(parameters: np.ndarray, x: np.ndarray, seed: int) -> np.ndarray:
     """Which parameters any data score is sensitive to, by DGSA on its low, middle and high thirds."""
     thirds = x.argsort(axis=0).argsort(axis=0) * 3 // len(x)
-    tables = (dgsa(parameters, None, seed, clusters=each, resamples=400, fdr=0.05 / x.shape[1]) for each in thirds.T)
+    tables = (
+        dgsa(parameters, None, seed, clusters=each, resamples=400, fdr=0.05 / x.shape[1]) for each in thirds.T
+    )
     return np.any([table["sensitive"] for table in tables], axis=0)

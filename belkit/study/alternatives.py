@@ -56,7 +56,9 @@ class Alternatives:
     def worth(self, prices: DecisionSettings, validation: Validation) -> InformationValue:
         """The value of the data behind `validation`, and of perfect information, in million EUR."""
         outcomes = validation.samples, validation.truths
-        return value_of_information(*(self.value(prices, leaked) for leaked in outcomes), *_limit(prices, *outcomes))
+        return value_of_information(
+            *(self.value(prices, leaked) for leaked in outcomes), *_limit(prices, *outcomes)
+        )
 
 
 def alternative_runs(study: Study) -> dict[str, Ensemble]:

@@ -87,7 +87,9 @@ class Ensemble:
             numbers = [member for _, member in run]
             yield range(numbers[0], numbers[-1] + 1)
 
-    def _simulate(self, members: list[int], workers: int, scheduler: str | None) -> Iterator[Record | Exception]:
+    def _simulate(
+        self, members: list[int], workers: int, scheduler: str | None
+    ) -> Iterator[Record | Exception]:
         shifts = self.shifts() if self.shifts else np.zeros(self.size)
         jobs = [(self.first + member, shifts[member]) for member in members]
         if scheduler:
@@ -125,7 +127,9 @@ def _on_dask(experiment: Experiment, jobs: list[tuple], scheduler: str) -> Itera
     try:
         from distributed import Client
     except ImportError:
-        raise ValueError('A scheduler needs Dask: install belkit with its extra, pip install ".[dask]".') from None
+        raise ValueError(
+            'A scheduler needs Dask: install belkit with its extra, pip install ".[dask]".'
+        ) from None
 
     with Client(scheduler, set_as_default=False) as client:
         # A task, unlike scattered data, is sent again if the workers that hold it die.

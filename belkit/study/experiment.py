@@ -63,7 +63,9 @@ class Experiment:
         history = follow(aquifer, self.wells, fluids, years, surveyed)
         reported = np.isin(years, self.times)
         record = {name: mass[reported] for name, mass in history.inventory.items()}
-        record["well_saturation"] = history.saturation[:, list(self.sites.values())][np.isin(years, self.years)].T
+        record["well_saturation"] = history.saturation[:, list(self.sites.values())][
+            np.isin(years, self.years)
+        ].T
         if self.with_maps:
             surveys = {"saturation": history.saturation[surveyed], "overpressure": history.overpressure}
             maps = fields | surveys | {"reach": history.reach}
@@ -73,7 +75,11 @@ class Experiment:
     def label(self, members: range, records: list[dict[str, np.ndarray]]) -> xr.Dataset:
         """Members' records as a Dataset with units and settings."""
         variables = {
-            name: (("member", *dims), np.stack([r[name] for r in records]), {"units": units, "long_name": meaning})
+            name: (
+                ("member", *dims),
+                np.stack([r[name] for r in records]),
+                {"units": units, "long_name": meaning},
+            )
             for name, (dims, units, meaning) in (_SERIES | _MAPS).items()
             if name in records[0]
         }
@@ -118,7 +124,9 @@ class Experiment:
     def times(self) -> np.ndarray:
         """When masses are recorded: evenly during injection, then at widening intervals."""
         migration = self.end_year - self.decision_year
-        later = [float(f"{year:.2g}") for year in self.decision_year + migration * np.linspace(0, 1, 21)[1:] ** 2]
+        later = [
+            float(f"{year:.2g}") for year in self.decision_year + migration * np.linspace(0, 1, 21)[1:] ** 2
+        ]
         later = [year for year in later[:-1] if self.decision_year < year < self.end_year]
         return np.unique([*np.linspace(0, self.decision_year, 9)[1:], *later, self.end_year])
 

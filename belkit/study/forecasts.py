@@ -39,7 +39,9 @@ class Forecast:
 
 @lru_cache(maxsize=16)
 def direct(evidence: Evidence, variance: float, as_published: bool = False) -> Forecast:
-    model = DirectForecast(variance=variance, as_published=as_published, noise=evidence.noise, seed=evidence.seed)
+    model = DirectForecast(
+        variance=variance, as_published=as_published, noise=evidence.noise, seed=evidence.seed
+    )
     return forecast("DF" + " as published" * as_published, model, evidence)
 
 
@@ -69,7 +71,9 @@ def summarise(forecasts: list[Forecast]) -> pd.DataFrame:
     picked = evidence.headlines
     labels, prior = evidence.h.columns[picked], evidence.h.to_numpy()[:, picked]
     low, high = np.percentile(prior, [10, 90], axis=0)
-    scored = [("prior", prior, ((low <= prior) & (prior <= high)).mean(axis=0), prior_crps(prior).mean(axis=0))]
+    scored = [
+        ("prior", prior, ((low <= prior) & (prior <= high)).mean(axis=0), prior_crps(prior).mean(axis=0))
+    ]
     for each in forecasts:
         check, unknown = each.validation, np.full(len(picked), np.nan)
         scores = (check.coverage(), check.crps) if check else (unknown, unknown)
@@ -97,6 +101,8 @@ def table_one(forecasts: list[Forecast], with_paper: bool = False) -> pd.DataFra
             table["the paper's UR"] = [PAPER_TABLE.get(method, [np.nan] * 2)[late] for method, late in pairs]
     names = {"uncertainty_reduction": "UR", "p10": "P10", "p50": "P50", "p90": "P90", "crps": "CRPS"}
     table = table.rename(columns=names | {"year": evidence.time_label.lower()})
+    if evidence.falsification.falsified:
+        table["warning"] = "prior falsified"
     return table.sort_values(list(table.columns[1:3]), kind="stable")
 
 

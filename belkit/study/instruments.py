@@ -17,7 +17,9 @@ from belkit.study.settings import Monitor
 PA_PER_MPA = 1e6
 
 
-def read_instrument(experiment: Experiment, monitor: Monitor, sources: Sequence[xr.Dataset]) -> list[pd.DataFrame]:
+def read_instrument(
+    experiment: Experiment, monitor: Monitor, sources: Sequence[xr.Dataset]
+) -> list[pd.DataFrame]:
     """What one instrument records, free of noise, in each of `sources`, whose maps are along `cell`."""
     base = experiment.prior.base
     times = experiment.survey_years
@@ -30,14 +32,20 @@ def read_instrument(experiment: Experiment, monitor: Monitor, sources: Sequence[
         names = [f"CO2 column at {base.place(cell)} [m]" for cell in cells]
         records = [_at(source["saturation"], cells) * thickness[cells, None] for source in sources]
     else:
-        places = [(well.x, well.y) for well in experiment.wells] if monitor.x is None else [(monitor.x, monitor.y)]
+        places = (
+            [(well.x, well.y) for well in experiment.wells] if monitor.x is None else [(monitor.x, monitor.y)]
+        )
         cells = np.unique([base.cell(x, y, "The monitoring well") for x, y in places])
-        name, unit, scale = ("overpressure", "MPa", PA_PER_MPA) if monitor.quantity == "pressure" else ("saturation", "-", 1)
+        name, unit, scale = (
+            ("overpressure", "MPa", PA_PER_MPA) if monitor.quantity == "pressure" else ("saturation", "-", 1)
+        )
         names = [f"{name} at {base.place(cell)} [{unit}]" for cell in cells]
         records = [_at(source[name], cells) / scale for source in sources]
     kept = times <= (monitor.until or np.inf) + 1e-9
     if not kept.any():
-        raise ValueError(f"Monitoring until year {monitor.until:g} ends before the first record, in year {times[0]:g}.")
+        raise ValueError(
+            f"Monitoring until year {monitor.until:g} ends before the first record, in year {times[0]:g}."
+        )
     columns = pd.MultiIndex.from_product([names, times[kept]], names=["quantity", "time"])
     frames = [pd.DataFrame(record[..., kept].reshape(len(record), -1), columns=columns) for record in records]
     return [frame.rename_axis(index="member") for frame in frames]

@@ -32,10 +32,16 @@ def rank_plans(study: Study, plans: dict[str, Sequence[Monitor]], durations: Seq
             kept = whole.d.columns.get_level_values("time") <= years
             if not kept.any():
                 raise ValueError(f"The plan {name!r} records nothing by year {years:g}.")
-            validation = alternatives.validate(replace(whole, d=whole.d.loc[:, kept], noise=whole.noise[kept]))
+            validation = alternatives.validate(
+                replace(whole, d=whole.d.loc[:, kept], noise=whole.noise[kept])
+            )
             scores, worth = validation.summary(), alternatives.worth(study.settings.decision, validation)
-            rows.append((name, years, *scores[["skill", "skill_error", "coverage"]], worth.value, worth.error))
-    table = pd.DataFrame(rows, columns=["plan", "years", "skill", "skill_error", "coverage", "value", "value_error"])
+            rows.append(
+                (name, years, *scores[["skill", "skill_error", "coverage"]], worth.value, worth.error)
+            )
+    table = pd.DataFrame(
+        rows, columns=["plan", "years", "skill", "skill_error", "coverage", "value", "value_error"]
+    )
     return table.sort_values("skill", ascending=False, ignore_index=True)
 
 
@@ -51,7 +57,9 @@ def next_well_map(study: Study, quantity: str, noise: float) -> xr.DataArray:
     d = members(evidence.d, "d")
     known = Noise.of(evidence.noise, d).whiten(d.values[first])
     records = study.prior_runs.open(as_maps=False)[name][first].values.transpose(0, 2, 1) / scale
-    return study.aquifer.as_map(added_information(known, records, evidence.h.to_numpy()[first, -1], evidence.seed))
+    return study.aquifer.as_map(
+        added_information(known, records, evidence.h.to_numpy()[first, -1], evidence.seed)
+    )
 
 
 def reach_chances(study: Study, evidence: Evidence) -> tuple[xr.DataArray, xr.DataArray]:

@@ -14,7 +14,7 @@ FALSIFIED = "The prior is falsified: do not trust this forecast."
 
 def number(value: float) -> str:
     """Three figures, written out."""
-    return f"{value:,.0f}" if 1e3 <= abs(value) + 0.5 < 1e7 else f"{value:.3g}"
+    return f"{value:,.0f}" if 1e3 <= abs(value) + 0.5 < 1e7 else f"{value + 0.0:.3g}"
 
 
 def verdict(test: RankTest) -> str:
@@ -23,7 +23,9 @@ def verdict(test: RankTest) -> str:
             f"The prior is falsified (p = {test.p_value:.3f}): the observations lie outside what its members give. "
             "No forecast from it can be trusted. Check the observations and their noise, or widen the prior."
         )
-    return f"The prior survived: the observations are like those that its members give (p = {test.p_value:.2f})."
+    return (
+        f"The prior survived: the observations are like those that its members give (p = {test.p_value:.2f})."
+    )
 
 
 def drivers(table: pd.DataFrame, response: str) -> str:
@@ -48,20 +50,31 @@ def forecast_in_words(forecast: Forecast) -> list[str]:
             opening = f"The forecast of {describe(evidence.h.columns[column])} is {middle}"
         else:
             year, injected = evidence.injected.index[-1], number(evidence.injected.iloc[-1])
-            opening = f"Of {injected} Mt injected, about {middle} Mt will have left the model by year {year:,g}"
+            opening = (
+                f"Of {injected} Mt injected, about {middle} Mt will have left the model by year {year:,g}"
+            )
         sentences.append(f"{opening}, with an 80% band of {low} to {high}; before the data it was {before}.")
-    if forecast.validation:
-        scores = forecast.validation.summary()
-        sentences.append(
-            f"On {len(forecast.validation.rows)} unseen truths, such bands held {scores['coverage']:.0%} "
-            f"(± {scores['coverage_error']:.0%}), and the data cut the error (CRPS) by {scores['skill']:.0%}. "
-            "That test assumes the prior and the simulator are right."
-        )
-    return sentences
+        check, at = forecast.validation, list(evidence.headlines).index(column)
+        if check and np.isfinite(check.skill[at]):
+            effect = (
+                f"cut the error (CRPS) by {check.skill[at]:.0%}"
+                if check.skill[at] > 0.005
+                else "did not help"
+            )
+            sentences[-1] += (
+                f" On {len(check.rows)} unseen truths, such bands held {check.coverage()[at]:.0%} "
+                f"(± {check.coverage_error()[at]:.0%}), and the data {effect}."
+            )
+    caveat = "These checks assume that the prior and the simulator are right."
+    return [*sentences, FALSIFIED if forecast.falsified else caveat]
 
 
 def decision_in_words(before: Decision, after: Decision, worth: InformationValue) -> list[str]:
-    change = "as it was before the data" if before.best == after.best else f"where before the data it was: {before.best}"
+    change = (
+        "as it was before the data"
+        if before.best == after.best
+        else f"where before the data it was: {before.best}"
+    )
     choice = f"At the illustrative prices, the best alternative is: {after.best}, {change}."
     if not after.feasible:
         choice = f"No alternative keeps within the leakage cap. The safest is: {after.best}."
@@ -74,7 +87,9 @@ def decision_in_words(before: Decision, after: Decision, worth: InformationValue
 
 def overlap(data: pd.DataFrame, forecast: pd.DataFrame) -> str:
     """Which of the forecast's drivers the data see, from the DGSA table of each."""
-    seen, unseen = (forecast.index[forecast["sensitive"] & side] for side in (data["sensitive"], ~data["sensitive"]))
+    seen, unseen = (
+        forecast.index[forecast["sensitive"] & side] for side in (data["sensitive"], ~data["sensitive"])
+    )
     return (
         f"Of what drives the forecast, the data see: {few(seen, 6) or 'nothing that DGSA can show'}. "
         f"They show no clear sign of: {few(unseen, 6) or 'nothing'}."
@@ -89,7 +104,11 @@ def enough_members(curve: pd.DataFrame) -> str:
     rising = step["gain"] > 2 * step["gain_error"]
     return (
         f"From {before} to {last} members, skill changed by {step['gain']:+.3f} ± {step['gain_error']:.3f}. "
-        + ("More members would probably help." if rising else "That is no clear gain: these members may be enough.")
+        + (
+            "More members would probably help."
+            if rising
+            else "That is no clear gain: these members may be enough."
+        )
     )
 
 

@@ -23,7 +23,6 @@ from belkit.study.site import build_aquifer
 from belkit.study.tables import Tables, load_tables
 
 
-
 @dataclass(frozen=True, eq=False)
 class Study:
     """`Study()` is the built-in study, on a synthetic aquifer. `Study.load` reads a study file."""
@@ -64,7 +63,9 @@ class Study:
     def aquifer(self) -> Aquifer:
         """The base case, around which the prior varies."""
         if not self.simulated:
-            raise ValueError("This step needs the simulator, but the study gives tables in place of an aquifer.")
+            raise ValueError(
+                "This step needs the simulator, but the study gives tables in place of an aquifer."
+            )
         return build_aquifer(self.settings.aquifer, self.folder)
 
     @cached_property
@@ -76,12 +77,17 @@ class Study:
         settings = self.settings
         for well in self.wells:
             self.aquifer.locate(well.x, well.y)
-        last = max((end for well in self.wells for start, end, rate in well.periods if rate and end > start), default=0)
+        last = max(
+            (end for well in self.wells for start, end, rate in well.periods if rate and end > start),
+            default=0,
+        )
         if not last:
             raise ValueError("No well injects anything. Give one a rate and years above zero.")
         prior = Prior(self.aquifer, settings.prior, settings.fluids.brine_density, settings.seed)
         years = last, last + settings.migration_years
-        return Experiment(prior, self.wells, settings.fluids, *years, settings.surveys, co2_table(self._store))
+        return Experiment(
+            prior, self.wells, settings.fluids, *years, settings.surveys, co2_table(self._store)
+        )
 
     @cached_property
     def prior_runs(self) -> Ensemble:
@@ -142,9 +148,13 @@ class Study:
         noise = []
         for monitor in plan:
             alike = [self._readings[other][0] for other in plan if other.quantity == monitor.quantity]
-            deviation = level * prior_spread(pd.concat(alike, axis=1)) if monitor.noise is None else monitor.noise
+            deviation = (
+                level * prior_spread(pd.concat(alike, axis=1)) if monitor.noise is None else monitor.noise
+            )
             noise += [deviation] * self._readings[monitor][0].shape[1]
-        d, clean = (pd.concat([self._readings[monitor][source] for monitor in plan], axis=1) for source in (0, 1))
+        d, clean = (
+            pd.concat([self._readings[monitor][source] for monitor in plan], axis=1) for source in (0, 1)
+        )
         if d.columns.has_duplicates:
             raise ValueError(f"The monitoring plan records {d.columns[d.columns.duplicated()][0][0]} twice.")
         return d, clean.iloc[0], np.array(noise)
@@ -166,7 +176,11 @@ class Study:
 
     @property
     def _store(self) -> Path:
-        return self.folder / Path(self.settings.store).expanduser() if self.settings.store else store.default_folder()
+        return (
+            self.folder / Path(self.settings.store).expanduser()
+            if self.settings.store
+            else store.default_folder()
+        )
 
 
 def leakage(runs: xr.Dataset) -> pd.DataFrame:

@@ -41,5 +41,7 @@ def sweep(study: Study, grid: dict[str, list[Any]]) -> pd.DataFrame:
         if study.simulated:
             forecasts.append(ModelUpdate(base, evidence, variance).forecast())
         table = summarise([*forecasts, tuned(evidence)])
-        tables.append(table.assign(**setting, falsified=evidence.falsification.falsified)[[*grid, *table, "falsified"]])
+        tables.append(
+            table.assign(**setting, falsified=evidence.falsification.falsified)[[*grid, *table, "falsified"]]
+        )
     return pd.concat(tables, ignore_index=True)

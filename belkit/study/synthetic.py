@@ -27,7 +27,9 @@ def synthetic_maps() -> tuple[xr.DataArray, xr.DataArray]:
     thickness = lobes * np.clip(1 - across**2, 0, 1) ** 0.8 * np.exp(0.1 * _waves(x, y, 25, 80, seed=1))
     inside = abs(across) < 1
     axes = WELL_X + 1000 * east, WELL_Y + 1000 * north
-    return as_map(np.where(inside, top, np.nan), *axes), as_map(np.where(inside, thickness + 0.5, np.nan), *axes)
+    return as_map(np.where(inside, top, np.nan), *axes), as_map(
+        np.where(inside, thickness + 0.5, np.nan), *axes
+    )
 
 
 def _waves(x: np.ndarray, y: np.ndarray, shortest: float, longest: float, seed: int) -> np.ndarray:

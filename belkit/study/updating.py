@@ -50,7 +50,9 @@ class ModelUpdate:
         evidence, count = self.evidence, len(fields["top"])
         # Components of the whole aquifer would smear what a well sees over hundreds of faint ones.
         plume = self.study.prior_runs.open(as_maps=False)["saturation"][:count, -1].values.mean(axis=0)
-        update = SequentialUpdate(variance=self.variance, noise=evidence.noise, focus=plume, seed=evidence.seed)
+        update = SequentialUpdate(
+            variance=self.variance, noise=evidence.noise, focus=plume, seed=evidence.seed
+        )
         return update.fit(evidence.d.iloc[:count], fields)
 
     @cached_property
@@ -81,7 +83,9 @@ class ModelUpdate:
     def field_means(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series | None]:
         """Each property's mean over the aquifer: in the prior's members, the posterior's, and the truth if known."""
         prior, posterior, *truth = (
-            pd.DataFrame({f"mean {text} [{unit}]": runs[name].values.mean(1) for name, (text, unit) in FIELDS.items()})
+            pd.DataFrame(
+                {f"mean {text} [{unit}]": runs[name].values.mean(1) for name, (text, unit) in FIELDS.items()}
+            )
             for runs in self._ensembles(as_maps=False)
         )
         return prior, posterior, truth[0].iloc[0] if truth else None
@@ -94,11 +98,16 @@ class ModelUpdate:
         window = {axis: slice(max(at[0] - 5, 0), at[-1] + 6) for axis, at in held.items() if at.size}
         fields = [runs[name].isel(window).load() for runs in ensembles]
         if name == "top":
-            base, attrs = self.study.aquifer.top.isel(window), {"long_name": "caprock depth less the base case's"}
+            base, attrs = (
+                self.study.aquifer.top.isel(window),
+                {"long_name": "caprock depth less the base case's"},
+            )
             fields = [(field - base).assign_attrs(field.attrs | attrs) for field in fields]
         return fields[0], fields[1], fields[2][0] if fields[2:] else None
 
     def _ensembles(self, as_maps: bool) -> list[xr.Dataset]:
         """The members that the posterior started from, the posterior, and the reference if it is the truth."""
-        runs = [self.study.prior_runs, self.runs] + [self.study.reference_run] * (self.evidence.truth is not None)
+        runs = [self.study.prior_runs, self.runs] + [self.study.reference_run] * (
+            self.evidence.truth is not None
+        )
         return [each.open(as_maps).isel(member=slice(self.runs.size)) for each in runs]

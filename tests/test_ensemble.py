@@ -1,0 +1,143 @@
+"""Building and storing ensembles, also when things go wrong."""
+
+import errno
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import belkit as bk
+from belkit.study.experiment import Experiment
+from belkit.study.prior import Prior
+
+
+def command(path, *more):
+    return [sys.executable, "-m", "belkit", "simulate", str(path), *more]
+
+
+def elsewhere(path, **parameters):
+    """The same study with a store of its own."""
+    other = path.with_name("other.toml")
+    other.write_text(path.read_text().replace('"store"', '"other"'))
+    return bk.Study.load(other, **parameters)
+
+
+def test_a_member_depends_on_neither_the_size_nor_the_workers(small_study):
+    path = small_study()
+    small, large = bk.Study.load(path).ensemble(workers=1), elsewhere(path, members=70).ensemble(workers=3)
+    xr.testing.assert_identical(small, large.isel(member=slice(30)))
+    assert len(np.unique(large["leaked"][:, -1])) == 70
+    assert float(bk.Study.load(path).reference()["leaked"][-1]) not in large["leaked"].values
+
+
+def test_only_new_members_are_simulated(small_study):
+    path = small_study()
+    counts = [bk.Study.load(path, members=n, noise_level=n / 100).prior_runs.build() for n in (30, 55, 40)]
+    assert counts == [30, 25, 0]
+    assert bk.Study.load(path, members=40).ensemble().sizes["member"] == 40
+
+
+def test_anything_that_determines_a_member_changes_the_store(small_study, tmp_path):
+    changes = [
+        ("", ""),
+        ("seed = 1", ""),
+        ("surveys = 4", ""),
+        ("", "start = 1"),
+        ("", "[fluids]\nsolubility = 9"),
+    ]
+    changes.append(("", "[prior]\nrock_correlation = 0"))
+    folders = {bk.Study.load(small_study(*change)).prior_runs.folder for change in changes}
+    top = tmp_path / "top.asc"
+    top.write_text(top.read_text().replace("1.100", "1.101", 1))
+    assert len(folders | {bk.Study.load(small_study()).prior_runs.folder}) == len(changes) + 1
+
+
+def test_the_stored_files_are_plain_netcdf_that_the_lazy_ensemble_repeats(small_study, tmp_path):
+    path = small_study(members=60)
+    top = tmp_path / "top.asc"
+    top.write_text(top.read_text().replace("1000\n1.100000000000000000e+03", "1000\nNODATA_value -9\n-9"))
+    study = bk.Study.load(path)
+    ensemble = study.ensemble()
+    stored = xr.load_dataset(max(study.prior_runs.folder.glob("*.nc")))
+    assert stored.attrs["format_version"] == 1 and json.loads(stored.attrs["settings"])["seed"] == 0
+    assert all("units" in variable.attrs for variable in ensemble.data_vars.values())
+    porosity = ensemble["porosity"].sel(member=[59, 3, 52])[[0, 2]].values
+    np.testing.assert_array_equal(porosity[:, study.aquifer.inside], stored["porosity"].sel(member=[59, 52]))
+    assert np.isnan(porosity).sum() == 2
+
+    aquifer, fluids, _ = study.experiment.inputs(study.experiment.prior.gaussian(52))
+    run = bk.simulate(aquifer, study.wells, fluids, ensemble["time"])
+    np.testing.assert_allclose(ensemble["leaked"][52], run["leaked"], atol=0.2)
+
+
+def test_a_damaged_file_is_named_and_only_its_members_are_redone(small_study):
+    path = small_study(members=60)
+    before = bk.Study.load(path).ensemble().load()
+    file = max(bk.Study.load(path).prior_runs.folder.glob("*.nc"))
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+    with pytest.warns(UserWarning, match=f"{file.name} is damaged"):
+        assert bk.Study.load(path).prior_runs.build() == 10
+    xr.testing.assert_identical(bk.Study.load(path).ensemble(), before)
+
+
+def test_a_full_disk_is_named_and_finished_members_stay(small_study, monkeypatch):
+    runs, rename = bk.Study.load(small_study(members=60)).prior_runs, Path.replace
+
+    def fill_up(draft, path):
+        if path.name.startswith("000050"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        rename(draft, path)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"000050.*the disk is full"):
+        patch.setattr(Path, "replace", fill_up)
+        runs.build()
+    assert runs.build() == 10
+
+
+def test_a_failed_member_is_named_with_its_cause(small_study, monkeypatch):
+    runs, draw = bk.Study.load(small_study()).prior_runs, Prior.gaussian
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(ValueError, match=r"Member 17 failed: The temperature"),
+    ):
+        patch.setattr(Prior, "gaussian", lambda prior, k: draw(prior, k) + 30 * (k == 17))
+        runs.build()
+    assert runs.build() == 13
+
+
+def test_a_killed_run_resumes_and_two_at_once_share_the_work(small_study):
+    path = small_study(members=400)
+    runs = bk.Study.load(path).prior_runs
+    with subprocess.Popen(command(path), stderr=subprocess.DEVNULL) as victim:
+        while victim.poll() is None and not any(runs.folder.glob("*.nc")):
+            time.sleep(0.005)
+        victim.kill()
+    pair = [subprocess.Popen(command(path), stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    new = sorted(int(process.communicate()[0].split()[2]) for process in pair)
+    assert new[0] == 0 and 0 < new[1] < 400
+    xr.testing.assert_identical(runs.open(), elsewhere(path).ensemble())
+
+
+def test_dask_gives_the_local_result_even_if_a_worker_dies(small_study, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    path = small_study(members=300)
+    local, runs = elsewhere(path).ensemble(), bk.Study.load(path).prior_runs
+    monkeypatch.setattr(Experiment, "run", None)  # only the workers, which are other processes, can simulate
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        victim = cluster.workers[0].process.process
+
+        def kill_one(done, total):
+            if done == 5:
+                victim.kill()
+
+        assert runs.build(scheduler=cluster.scheduler_address, progress=kill_one) == 300
+        assert victim.exitcode
+    xr.testing.assert_identical(runs.open(), local)
