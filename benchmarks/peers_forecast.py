@@ -132,7 +132,7 @@ def score_all(path, chosen):
 
 def time_all(problem):
     d, h, observed, _ = problem.split(0)
-    methods = {peer: methods[0] for peer, methods in SETTINGS.items()}
+    methods = {peer: methods[1] for peer, methods in SETTINGS.items()}
     methods["DSI, one observation at a time"] = partial(methods["DSI"], together=1)
     for peer, method in methods.items():
         start = time.perf_counter()
