@@ -34,7 +34,7 @@ class _OwnKernel(AsyncKernelManager):
             options |= {"transport": "ipc", "ip": f"{tempfile.gettempdir()}/belkit-{uuid4().hex[:12]}"}
         super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
 
-    async def start_kernel(self, **options: Any) -> None:
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         unattended = {name: value for name, value in os.environ.items() if name != "JPY_SESSION_NAME"}
         await super().start_kernel(**options, env=unattended)
 

@@ -10,7 +10,7 @@ import shlex
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import ipywidgets
 import pandas as pd
@@ -23,7 +23,7 @@ from belkit.study.reading import number
 from belkit.study.settings import PARAMETERS, DecisionSettings
 from belkit.study.study import Study
 
-Item = Figure | str | pd.DataFrame
+Item: TypeAlias = Figure | str | pd.DataFrame
 _SLIDERS = {
     "variance_retained": ("Variance retained", 0.5, 0.999, 0.001),
     "mda_iterations": ("MDA iterations", 1, 16, 1),

@@ -8,13 +8,18 @@ import numba
 from numba.core import event
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile with numba: cached on disk, and free of the GIL so that members run on threads.
 
     numba's cache does not notice changes in another file, so a compiled function only calls its own file's.
     """
     fast = {"contract", "reassoc", "arcp", "nsz", "nnan"}
-    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fast)(function)
+    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fast, **options)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a helper into the loops that call it."""
+    return compiled(function, forceinline=True)
 
 
 class _Notice(event.Listener):

@@ -87,7 +87,7 @@ class Aquifer:
         values[self.inside] = cells
         return self.top.copy(deep=False, data=values)
 
-    def place(self, cell: int) -> str:
+    def place(self, cell: int | np.integer) -> str:
         """Where a cell is, for messages."""
         row, column = np.argwhere(self.inside)[cell]
         return f"x={self.axes[0][column]:.0f} y={self.axes[1][row]:.0f}"

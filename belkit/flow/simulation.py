@@ -58,11 +58,11 @@ def follow(
     trap_height = solver.spill_depth - solver.mesh.depth
     thickness, saturation = np.zeros((2, years.size, trap_height.size))
     masses, overpressure = np.empty((5, years.size)), []
-    for index, _ in enumerate(solver.run(years)):
-        state = solver.columns, solver.medium.rock, trap_height, 1.0 - fluids.residual_brine
+    for index, columns in enumerate(solver.run(years)):
+        state = columns, solver.medium.rock, trap_height, 1.0 - fluids.residual_brine
         masses[:, index] = _take_stock(*state, thickness[index], saturation[index])
         if with_pressure[index]:
-            overpressure.append(solver.overpressure().copy())
+            overpressure.append(solver.overpressure(columns))
     structural, movable, residual, dissolved, leaked = masses / KG_PER_MT
     injected = sum((well.injected(years) for well in wells), np.zeros(years.size))
     free = structural + movable

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from math import ceil
 
 import numpy as np
 
@@ -15,7 +16,8 @@ KG_PER_MT = 1e9
 # Steps are sized so that the total flux's change shifts this share of the CO2's motion.
 _FLUX_CHANGE = 0.1
 _MAX_GROWTH = 1.6
-_SUB, _PRE, _TOL, _PTOL = 24, 4, 1.0, 1.0
+# The least number of transport steps in one pressure step, and in the rough half step before it.
+_SUBSTEPS, _PREVIEW_SUBSTEPS = 24, 4
 
 
 class Solver:
@@ -37,40 +39,43 @@ class Solver:
         self._factor = pressure.plan(mesh)
         self._equation = mesh.transmissibility / fluids.brine_viscosity, np.zeros(faces), np.zeros(cells + 1)
         self._flux, self._pressure = np.zeros(faces), np.zeros(cells + 1)
+        self._spare = np.empty_like(self.columns)
         self.solves = 0
 
-    def run(self, times: np.ndarray) -> Iterator[None]:
-        """Advance to each of these rising years in turn, and yield there."""
+    def run(self, times: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield the columns at each of these rising years. The steps do not depend on the years."""
         reports = times.tolist()[::-1]
         changes = {year for well, _ in self.wells for period in well.periods for year in period[:2]}
-        step = np.inf
+        step, last = np.inf, reports[0]
         if reports[-1] == 0:
             reports.pop()
-            yield
-        for now, end in pairwise(sorted({0.0, times[-1]} | {year for year in changes if year < times[-1]})):
+            yield self.columns
+        for now, end in pairwise(sorted({0.0, last} | {year for year in changes if year < last})):
             step = min(step / 4, self._set_rates(now), end - now)
             for _ in range(2):
                 self._flux = self._solve(self.columns)
             relaxation, last_change = 1.0, None
             while now < end:
-                step = (end - now) / np.ceil((end - now) / step - 0.2).clip(1)
+                step = (end - now) / max(ceil((end - now) / step - 0.2), 1)
                 stop = end if now + 1.01 * step > end else now + step
-                midway = self.columns.copy()
-                self._advance(midway, now, now + step / 2, step / _PRE, _PTOL)
+                midway = self._preview(now, now + step / 2, step / _PREVIEW_SUBSTEPS)
                 change = self._solve(midway) - self._flux
                 relaxation = _relax(relaxation, change, last_change)
                 self._flux += relaxation * change
                 growth, last_change = self._growth(midway, change, stop), change
-                while reports and reports[-1] <= stop:
-                    self._advance(self.columns, now, now := reports.pop(), step / _SUB, _TOL)
-                    yield
-                self._advance(self.columns, now, stop, step / _SUB, _TOL)
-                now, step = stop, step * growth
+                while reports and reports[-1] < stop:
+                    now = self._advance(self.columns, now, stop, reports[-1], step / _SUBSTEPS)
+                    yield self._preview(now, reports.pop(), step / _SUBSTEPS)
+                now = self._advance(self.columns, now, stop, stop, step / _SUBSTEPS)
+                if reports[-1] == stop:
+                    reports.pop()
+                    yield self.columns
+                step *= growth
 
-    def overpressure(self) -> np.ndarray:
-        """Pa above hydrostatic in each cell, now."""
-        self._solve(self.columns)
-        return self._pressure[:-1]
+    def overpressure(self, columns: np.ndarray) -> np.ndarray:
+        """Pa above hydrostatic in each cell, for the columns that `run` has just yielded."""
+        self._solve(columns)
+        return self._pressure[:-1].copy()
 
     def _set_rates(self, now: float) -> float:
         """Turn the wells up or down. Returns a step short enough for the cells whose rate has risen."""
@@ -84,11 +89,14 @@ class Solver:
             risen["capacity"] * risen["thickness"] / (risen["injection"] * ratio), initial=np.inf
         )
 
-    def _advance(
-        self, columns: np.ndarray, start: float, end: float, longest: float, tolerance: float
-    ) -> None:
-        if end > start:
-            transport.advance(columns, self.medium, self._plume, self._flux, start, end, longest, tolerance)
+    def _advance(self, columns: np.ndarray, now: float, end: float, pause: float, longest: float) -> float:
+        return transport.advance(columns, self.medium, self._plume, self._flux, now, end, pause, longest)
+
+    def _preview(self, now: float, end: float, longest: float) -> np.ndarray:
+        """The columns as they would be in year `end`. The run itself stays where it is."""
+        np.copyto(self._spare.view(float), self.columns.view(float))
+        self._advance(self._spare, now, end, end, longest)
+        return self._spare
 
     def _solve(self, columns: np.ndarray) -> np.ndarray:
         self.solves += 1

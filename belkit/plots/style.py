@@ -55,7 +55,7 @@ def grid_for(count: int, most_across: int = 3, **sizes: Any) -> tuple[Figure, li
 
 def label(ax: Axes, title: Any = "", x: Any = "", y: Any = "") -> None:
     """Positions are given, because matplotlib would measure every tick label to find them."""
-    width, height = ax.bbox.size / DPI
+    width, height = ax.bbox.width / DPI, ax.bbox.height / DPI
     ax.set_title(plain(title), fontsize=10.5, loc="left", y=1.0)
     ax.set_xlabel(plain(x), fontsize=9.5)
     ax.set_ylabel(plain(y), fontsize=9.5)

@@ -1,7 +1,7 @@
 """Running members in parallel and storing them as they finish."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -89,7 +89,7 @@ class Ensemble:
 
     def _simulate(
         self, members: list[int], workers: int, scheduler: str | None
-    ) -> Iterator[Record | Exception]:
+    ) -> Generator[Record | Exception, None, None]:
         shifts = self.shifts() if self.shifts else np.zeros(self.size)
         jobs = [(self.first + member, shifts[member]) for member in members]
         if scheduler:

@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -49,7 +50,7 @@ class Experiment:
         """The aquifer and fluids that these standard normal fields stand for, and the fields in their units."""
         base, fields = self.prior.base, self.prior.physical(gaussian)
         density, viscosity = self.co2(fields["temperature"], fields["pressure"])
-        rock = {name: base.as_map(fields[name]) for name in ("top", "porosity", "permeability")}
+        rock: dict[str, Any] = {name: base.as_map(fields[name]) for name in ("top", "porosity", "permeability")}
         fluids = Fluids(base.as_map(density), base.as_map(viscosity), **self.fluids.model_dump())
         return replace(base, **rock), fluids, fields
 

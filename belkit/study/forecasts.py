@@ -47,7 +47,7 @@ def direct(evidence: Evidence, variance: float, as_published: bool = False) -> F
 
 @lru_cache(maxsize=16)
 def esmda(evidence: Evidence, variance: float, iterations: int, as_published: bool = False) -> Forecast:
-    settings = {"variance": variance, "iterations": iterations, "as_published": as_published}
+    settings: dict[str, Any] = {"variance": variance, "iterations": iterations, "as_published": as_published}
     model = EsmdaForecast(**settings, noise=evidence.noise, seed=evidence.seed)
     return forecast("DF-ES-MDA" + " as published" * as_published, model, evidence)
 

@@ -32,9 +32,9 @@ def read_instrument(
         names = [f"CO2 column at {base.place(cell)} [m]" for cell in cells]
         records = [_at(source["saturation"], cells) * thickness[cells, None] for source in sources]
     else:
-        places = (
-            [(well.x, well.y) for well in experiment.wells] if monitor.x is None else [(monitor.x, monitor.y)]
-        )
+        places = [(well.x, well.y) for well in experiment.wells]
+        if monitor.x is not None and monitor.y is not None:
+            places = [(monitor.x, monitor.y)]
         cells = np.unique([base.cell(x, y, "The monitoring well") for x, y in places])
         name, unit, scale = (
             ("overpressure", "MPa", PA_PER_MPA) if monitor.quantity == "pressure" else ("saturation", "-", 1)
@@ -68,4 +68,4 @@ def _at(maps: xr.DataArray, cells: np.ndarray) -> np.ndarray:
 
 def _ever(saturation: xr.DataArray) -> np.ndarray:
     """The cells that hold CO2 at the last survey, in any member."""
-    return (saturation.isel(survey=-1).values > 1e-3).any(axis=0)
+    return saturation.isel(survey=-1).values.max(axis=0) > 1e-3

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -35,8 +36,9 @@ def build_aquifer(settings: AquiferSettings, folder: Path) -> Aquifer:
     if settings.thickness is not None:
         thickness = load(settings.thickness)
     aquifer = Aquifer(top, thickness, load(settings.porosity), load(settings.permeability), settings.closed)
-    maps = "top", "thickness", "porosity", "permeability"
-    aquifer = replace(aquifer, **{name: coarsen(getattr(aquifer, name), settings.coarsen) for name in maps})
+    names = "top", "thickness", "porosity", "permeability"
+    maps: dict[str, Any] = {name: coarsen(getattr(aquifer, name), settings.coarsen) for name in names}
+    aquifer = replace(aquifer, **maps)
     aquifer.check_size()
     return aquifer
 
