@@ -67,7 +67,6 @@ def follow(
     injected = sum((well.injected(years) for well in wells), np.zeros(years.size))
     free = structural + movable
     stocks = injected, free + residual + dissolved, free, structural, movable, residual, dissolved, leaked
-    follow.solver = solver
     inventory = dict(zip(INVENTORY, stocks, strict=True))
     pressures = np.reshape(overpressure, (-1, trap_height.size))
     return History(inventory, thickness, saturation, pressures, solver.columns["h_max"][:-1])

@@ -16,6 +16,9 @@ KG_PER_MT = 1e9
 # Steps are sized so that the total flux's change shifts this share of the CO2's motion.
 _FLUX_CHANGE = 0.1
 _MAX_GROWTH = 1.6
+# No step is shorter than this share of the time since a rate last changed, which bounds their number.
+_LEAST_STEP = 0.01
+_MAX_ITERATIONS, _UPWINDING_ERROR = 4, 0.02
 # The least number of transport steps in one pressure step, and in the rough half step before it.
 _SUBSTEPS, _PREVIEW_SUBSTEPS = 24, 4
 
@@ -40,7 +43,6 @@ class Solver:
         self._equation = mesh.transmissibility / fluids.brine_viscosity, np.zeros(faces), np.zeros(cells + 1)
         self._flux, self._pressure = np.zeros(faces), np.zeros(cells + 1)
         self._spare = np.empty_like(self.columns)
-        self.solves = 0
 
     def run(self, times: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the columns at each of these rising years. The steps do not depend on the years."""
@@ -50,10 +52,9 @@ class Solver:
         if reports[-1] == 0:
             reports.pop()
             yield self.columns
-        for now, end in pairwise(sorted({0.0, last} | {year for year in changes if year < last})):
-            step = min(step / 4, self._set_rates(now), end - now)
-            for _ in range(2):
-                self._flux = self._solve(self.columns)
+        for start, end in pairwise(sorted({0.0, last} | {year for year in changes if year < last})):
+            now, step = start, min(step / 4, self._set_rates(start), end - start)
+            self._flux = self._solve(self.columns)
             relaxation, last_change = 1.0, None
             while now < end:
                 step = (end - now) / max(ceil((end - now) / step - 0.2), 1)
@@ -70,7 +71,7 @@ class Solver:
                 if reports[-1] == stop:
                     reports.pop()
                     yield self.columns
-                step *= growth
+                step = max(step * growth, _LEAST_STEP * (now - start))
 
     def overpressure(self, columns: np.ndarray) -> np.ndarray:
         """Pa above hydrostatic in each cell, for the columns that `run` has just yielded."""
@@ -99,8 +100,17 @@ class Solver:
         return self._spare
 
     def _solve(self, columns: np.ndarray) -> np.ndarray:
-        self.solves += 1
-        changed = transport.linearise(columns, self.medium, self._plume, self._flux, *self._equation)
+        """The total flux. Newton's method repeats the solve while the new flux changes the upwinding."""
+        flux = self._flux
+        for _ in range(_MAX_ITERATIONS):
+            flux = self._solve_linear(columns, flux)
+            state = columns, self.medium, self._plume, flux, self._pressure
+            if transport.upwinding_error(*state) < _UPWINDING_ERROR:
+                break
+        return flux
+
+    def _solve_linear(self, columns: np.ndarray, upwinding: np.ndarray) -> np.ndarray:
+        changed = transport.linearise(columns, self.medium, self._plume, upwinding, *self._equation)
         flux = np.empty_like(self._flux)
         mesh = self.mesh
         pressure.solve(

@@ -58,7 +58,7 @@ class Plume(NamedTuple):
     @classmethod
     def empty(cls, cells: int, faces: int) -> "Plume":
         every, stiff = ([np.empty(size, np.uint32) for size in (cells, faces)] for _ in range(2))
-        marks = np.zeros(4, np.int64), np.zeros(cells + 1, np.uint8), np.zeros(cells + 1, _TALLY)
+        marks = np.zeros(2, np.int64), np.zeros(cells + 1, np.uint8), np.zeros(cells + 1, _TALLY)
         return cls(every[0], every[1], *marks, np.empty(faces), *stiff)
 
 
@@ -170,9 +170,7 @@ def advance(
             else:
                 full |= _settle(columns[cell], rock[cell], step * tally[cell].gain, residual_brine, residual_co2)
 
-        counts[2] += counts[1]
         for _ in range(parts if stiff_face_count else 0):
-            counts[3] += stiff_face_count
             for at in range(stiff_face_count):
                 face = stiff_faces[at]
                 a, b, total = ends[face, 0], ends[face, 1], flux[face]
@@ -181,6 +179,9 @@ def advance(
                 co2, brine = columns[donor].co2_mobility, columns[brine_donor].brine_mobility
                 moved = columns[donor].density * co2 * (total + drive * brine) / (co2 + brine + 1e-30)
                 moved *= min(short, tally[a].stable, tally[b].stable)
+                # A cell may have stiffened since its step was set, and must still not give more than it has.
+                spare = max(columns[donor].mass + step * min(tally[donor].gain, 0.0), 0.0)
+                moved = min(max(moved, -spare), spare)
                 columns[a].mass -= moved
                 columns[b].mass += moved
             for at in range(stiff_cell_count):
@@ -346,6 +347,23 @@ def linearise(
         inflow = abs(co2 * (flux[face] + drive * brine) / total)
         source[receiver] += inflow * (columns[donor].density / columns[receiver].density - 1)
     return cells
+
+
+@compiled
+def upwinding_error(
+    columns: np.ndarray, medium: Medium, plume: Plume, flux: np.ndarray, pressure: np.ndarray
+) -> float:
+    """How far `flux` is from what `pressure` drives with each phase upwinded, as a share of the plume's flow."""
+    error, flow = 0.0, 1e-30
+    for face in plume.faces[: plume.counts[1]]:
+        a, b = medium.ends[face, 0], medium.ends[face, 1]
+        push = medium.transmissibility[face] * (pressure[a] - pressure[b])
+        lift = push + medium.transmissibility[face] * (medium.buoyancy[face] + columns[a].head - columns[b].head)
+        brine = push * columns[a if push >= 0 else b].brine_mobility
+        co2 = lift * columns[a if lift >= 0 else b].co2_mobility
+        error += abs(flux[face] - brine - co2)
+        flow += abs(brine) + abs(co2)
+    return error / flow
 
 
 @compiled
