@@ -65,6 +65,14 @@ def on_percentiles(x, labels):
     return np.mean(by_class, axis=0)
 
 
+def pairs_on_percentiles(x, labels):
+    """The same for interactions: within each class, the thirds of a second parameter are the classes."""
+    thirds = (x[:, None] > np.quantile(x, [1 / 3, 2 / 3], axis=0)).sum(axis=1)
+    classes = [labels == label for label in np.unique(labels)]
+    given = [np.mean([on_percentiles(x[c], bins[c]) for c in classes], axis=0) for bins in thirds.T]
+    return np.transpose(given)[~np.eye(x.shape[1], dtype=bool)]
+
+
 def agreement(python):
     for method, parameters in [(dgsa, 20), (interactions, 5)]:
         normal, responses = problem(200, parameters)
@@ -75,8 +83,8 @@ def agreement(python):
             print(f"{method.__name__}, {kind}: correlation {np.corrcoef(ours, theirs)[0, 1]:.4f}")
             print("  belkit against pyDGSA:", difference(ours, theirs))
             print("  pyDGSA against itself:", difference(again, theirs))
-            if method is dgsa:
-                print("  percentiles against pyDGSA:", difference(on_percentiles(x, labels), theirs))
+            coarse = (on_percentiles if method is dgsa else pairs_on_percentiles)(x, labels)
+            print("  percentiles against pyDGSA:", difference(coarse, theirs))
 
 
 def speed(python):

@@ -31,7 +31,12 @@ def command(folder):
     sweep = ["--sweep", "noise_level=0.05,0.1,0.2", "--sweep", "mda_iterations=2,4,8"]
     timed("`belkit run` with a 3 x 3 sweep", [*BELKIT, "run", *sweep], folder, **cold)
     for state in ("new", "stored"):
-        timed(f"`belkit run -p members 2000`, {state}", [*BELKIT, "run", "-p", "members", "2000"], folder, **cold)
+        timed(
+            f"`belkit run -p members 2000`, {state}",
+            [*BELKIT, "run", "-p", "members", "2000"],
+            folder,
+            **cold,
+        )
 
 
 def ensemble(folder):
@@ -73,7 +78,9 @@ def widgets(folder, members="200"):
         for cell in nbformat.read(path, 4).cells:
             if cell.cell_type == "code":
                 exec(cell.source.replace("members = None", f"members = {members}"), names)
-        for control in [each for item in shown if isinstance(item, ipywidgets.VBox) for each in item.children]:
+        for control in [
+            each for item in shown if isinstance(item, ipywidgets.VBox) for each in item.children
+        ]:
             start, times = control.value, []
             if hasattr(control, "options"):
                 values = [each[1] if isinstance(each, tuple) else each for each in control.options][:9]
@@ -83,7 +90,9 @@ def widgets(folder, members="200"):
                 began = time.perf_counter()
                 control.value = value
                 times.append(1e3 * (time.perf_counter() - began))
-            print(f"| {path.stem[:2]} | {control.description} | {statistics.median(times):.0f} | {max(times):.0f} |")
+            print(
+                f"| {path.stem[:2]} | {control.description} | {statistics.median(times):.0f} | {max(times):.0f} |"
+            )
 
 
 if __name__ == "__main__":

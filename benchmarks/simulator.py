@@ -61,7 +61,10 @@ def cases():
     maps = {"top": "01_topvolantis.gri", "base": "04_basevolantis.gri"}
     for factor in (5, 2):
         drogon = build_aquifer(AquiferSettings(**maps, coarsen=factor), DATA / "maps")
-        yield f"Drogon at {40 * factor} m", base | {"aquifer": drogon, "wells": [bk.Well(462_500, 5_933_000, 1, 20)]}
+        yield (
+            f"Drogon at {40 * factor} m",
+            base | {"aquifer": drogon, "wells": [bk.Well(462_500, 5_933_000, 1, 20)]},
+        )
 
 
 def speed():
@@ -74,7 +77,10 @@ def speed():
             finer = simulate()
         error = abs(run[MASSES] - finer[MASSES]).to_array().max() / run["injected"].max()
         cells = inputs["aquifer"].inside.sum()
-        print(f"| {name} | {cells:,} | {1e3 * taken:,.1f} | {taken / unit:.2f} | {float(error):.2%} |", flush=True)
+        print(
+            f"| {name} | {cells:,} | {1e3 * taken:,.1f} | {taken / unit:.2f} | {float(error):.2%} |",
+            flush=True,
+        )
     print(f"One yardstick is {1e3 * unit:.1f} ms.")
 
 

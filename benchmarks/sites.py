@@ -13,7 +13,9 @@ import belkit as bk
 from belkit.study.settings import make_settings
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-DATA = Path(os.environ.get("BELKIT_REFERENCE_DATA") or sys.exit("Set BELKIT_REFERENCE_DATA first.")).absolute()
+DATA = Path(
+    os.environ.get("BELKIT_REFERENCE_DATA") or sys.exit("Set BELKIT_REFERENCE_DATA first.")
+).absolute()
 
 
 def utsira(**settings):

@@ -30,7 +30,11 @@ def trials(seed, store):
         shifts = np.stack(list(model.shifts(d_obs, POSTERIOR).values()), axis=1)
         runs = replace(quick, size=POSTERIOR, shifts=shifts.copy, origin=f"truth {k}")
         runs.build(progress=lambda *_: None)
-        yield unseen["leaked"].values[k, at], runs.open()["leaked"].values[:, at], evidence.h.to_numpy()[:, at]
+        yield (
+            unseen["leaked"].values[k, at],
+            runs.open()["leaked"].values[:, at],
+            evidence.h.to_numpy()[:, at],
+        )
 
 
 if __name__ == "__main__":

@@ -14,7 +14,14 @@ def load_case(folder):
     case = json.loads((folder / "case.json").read_text())
     maps = {path.stem: bk.read_map(path) for path in folder.glob("*.asc")}
     aquifer = bk.Aquifer(*(maps[name] for name in ("top", "thickness", "porosity", "permeability")))
-    names = "co2_density", "co2_viscosity", "brine_density", "brine_viscosity", "residual_brine", "residual_co2"
+    names = (
+        "co2_density",
+        "co2_viscosity",
+        "brine_density",
+        "brine_viscosity",
+        "residual_brine",
+        "residual_co2",
+    )
     fluids = bk.Fluids(
         *(maps.get(name, case[name]) for name in names),
         dissolution_rate=case.get("dissolution", {}).get("rate_kg_per_m2_pore_area_per_year", 0),

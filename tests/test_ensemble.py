@@ -58,7 +58,7 @@ def test_anything_that_determines_a_member_changes_the_store(small_study, tmp_pa
 
 
 def test_the_stored_files_are_plain_netcdf_that_the_lazy_ensemble_repeats(small_study, tmp_path):
-    path = small_study(members=60)
+    path = small_study(members=110)
     top = tmp_path / "top.asc"
     top.write_text(top.read_text().replace("1000\n1.100000000000000000e+03", "1000\nNODATA_value -9\n-9"))
     study = bk.Study.load(path)
@@ -66,17 +66,19 @@ def test_the_stored_files_are_plain_netcdf_that_the_lazy_ensemble_repeats(small_
     stored = xr.load_dataset(max(study.prior_runs.folder.glob("*.nc")))
     assert stored.attrs["format_version"] == 1 and json.loads(stored.attrs["settings"])["seed"] == 0
     assert all("units" in variable.attrs for variable in ensemble.data_vars.values())
-    porosity = ensemble["porosity"].sel(member=[59, 3, 52])[[0, 2]].values
-    np.testing.assert_array_equal(porosity[:, study.aquifer.inside], stored["porosity"].sel(member=[59, 52]))
+    porosity = ensemble["porosity"].sel(member=[109, 3, 102])[[0, 2]].values
+    np.testing.assert_array_equal(
+        porosity[:, study.aquifer.inside], stored["porosity"].sel(member=[109, 102])
+    )
     assert np.isnan(porosity).sum() == 2
 
-    aquifer, fluids, _ = study.experiment.inputs(study.experiment.prior.gaussian(52))
+    aquifer, fluids, _ = study.experiment.inputs(study.experiment.prior.gaussian(102))
     run = bk.simulate(aquifer, study.wells, fluids, ensemble["time"])
-    np.testing.assert_allclose(ensemble["leaked"][52], run["leaked"], atol=0.2)
+    np.testing.assert_allclose(ensemble["leaked"][102], run["leaked"], atol=1e-3)
 
 
 def test_a_damaged_file_is_named_and_only_its_members_are_redone(small_study):
-    path = small_study(members=60)
+    path = small_study(members=110)
     before = bk.Study.load(path).ensemble().load()
     file = max(bk.Study.load(path).prior_runs.folder.glob("*.nc"))
     content = bytearray(file.read_bytes())
@@ -88,14 +90,14 @@ def test_a_damaged_file_is_named_and_only_its_members_are_redone(small_study):
 
 
 def test_a_full_disk_is_named_and_finished_members_stay(small_study, monkeypatch):
-    runs, rename = bk.Study.load(small_study(members=60)).prior_runs, Path.replace
+    runs, rename = bk.Study.load(small_study(members=110)).prior_runs, Path.replace
 
     def fill_up(draft, path):
-        if path.name.startswith("000050"):
+        if path.name.startswith("000100"):
             raise OSError(errno.ENOSPC, "No space left on device")
         rename(draft, path)
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"000050.*the disk is full"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"000100.*the disk is full"):
         patch.setattr(Path, "replace", fill_up)
         runs.build()
     assert runs.build() == 10

@@ -83,9 +83,13 @@ class Aquifer:
 
     def as_map(self, cells: np.ndarray) -> xr.DataArray:
         """Values per cell as a map, NaN outside."""
-        values = np.full(self.inside.shape, np.nan)
-        values[self.inside] = cells
-        return self.top.copy(deep=False, data=values)
+        return self.top.copy(deep=False, data=self.as_array(cells))
+
+    def as_array(self, cells: np.ndarray) -> np.ndarray:
+        """Values (..., cells) as (..., y, x), NaN outside."""
+        values = np.full((*cells.shape[:-1], *self.inside.shape), np.nan)
+        values[..., self.inside] = cells
+        return values
 
     def place(self, cell: int | np.integer) -> str:
         """Where a cell is, for messages."""
@@ -214,7 +218,7 @@ def _north_up(top: xr.DataArray) -> xr.DataArray:
 def _on_grid(values: Property, top: xr.DataArray, name: str) -> np.ndarray:
     if isinstance(values, xr.DataArray) and values.ndim:
         same = values.dims == top.dims and all(
-            np.array_equal(values.coords.variables.get(axis, ()), top.coords.variables[axis]) for axis in "xy"
+            axis in values.indexes and values.indexes[axis].equals(top.indexes[axis]) for axis in "xy"
         )
         values = values.values if same else align(values.rename(name), top).values
     if np.shape(values) not in ((), top.shape):

@@ -37,9 +37,7 @@ def simulate(aquifer: Aquifer, wells: Sequence[Well], fluids: Fluids, times: Arr
     }
     maps = {}
     for name, units in (("plume_thickness", "m"), ("saturation", "1"), ("overpressure", "Pa")):
-        values = np.full((years.size, *aquifer.inside.shape), np.nan)
-        values[:, aquifer.inside] = getattr(history, name)
-        maps[name] = ("time", "y", "x"), values, {"units": units}
+        maps[name] = ("time", "y", "x"), aquifer.as_array(getattr(history, name)), {"units": units}
     xs, ys = aquifer.axes
     axes = {"time": (years, "year"), "y": (ys, "m"), "x": (xs, "m")}
     coords = {name: (name, values, {"units": units}) for name, (values, units) in axes.items()}

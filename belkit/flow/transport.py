@@ -66,7 +66,10 @@ class Plume(NamedTuple):
 def _upwind(columns: np.ndarray, a: int, b: int, flux: float, drive: float) -> tuple[int, int]:
     """The cells that CO2 and brine come from (Brenier and Jaffre's rule). `drive` is T times the buoyancy."""
     upstream = columns[a if flux >= 0 else b]
-    return a if flux + drive * upstream.brine_mobility >= 0 else b, a if flux >= drive * upstream.co2_mobility else b
+    return (
+        a if flux + drive * upstream.brine_mobility >= 0 else b,
+        a if flux >= drive * upstream.co2_mobility else b,
+    )
 
 
 @inlined
@@ -103,7 +106,9 @@ def _list_plume(columns: np.ndarray, medium: Medium, plume: Plume) -> tuple[floa
 
 
 @inlined
-def _settle(column: np.record, rock: np.record, added: float, residual_brine: float, residual_co2: float) -> bool:
+def _settle(
+    column: np.record, rock: np.record, added: float, residual_brine: float, residual_co2: float
+) -> bool:
     """Add mass, and find h from CO2 = (1 - Srw) h + Srg (h_max - h). Returns whether the cell is full."""
     column.mass += added
     co2 = column.mass * rock.per_capacity
@@ -168,7 +173,9 @@ def advance(
                 stiff_cells[stiff_cell_count] = cell
                 stiff_cell_count += 1
             else:
-                full |= _settle(columns[cell], rock[cell], step * tally[cell].gain, residual_brine, residual_co2)
+                full |= _settle(
+                    columns[cell], rock[cell], step * tally[cell].gain, residual_brine, residual_co2
+                )
 
         for _ in range(parts if stiff_face_count else 0):
             for at in range(stiff_face_count):
@@ -186,7 +193,9 @@ def advance(
                 columns[b].mass += moved
             for at in range(stiff_cell_count):
                 cell = stiff_cells[at]
-                full |= _settle(columns[cell], rock[cell], short * tally[cell].gain, residual_brine, residual_co2)
+                full |= _settle(
+                    columns[cell], rock[cell], short * tally[cell].gain, residual_brine, residual_co2
+                )
 
         for at in range(counts[0]):
             cell = cells[at]
@@ -236,7 +245,9 @@ def _evaluate(columns: np.ndarray, medium: Medium, plume: Plume, flux: np.ndarra
 
 
 @compiled
-def _choose_steps(medium: Medium, plume: Plume, longest: float, front: float, allowance: float) -> tuple[float, int]:
+def _choose_steps(
+    medium: Medium, plume: Plume, longest: float, front: float, allowance: float
+) -> tuple[float, int]:
     """Find each cell's stable step. Returns the short step, and the number of them that makes the least work."""
     rock, tally, cells = medium.rock, plume.tally, plume.cells[: plume.counts[0]]
     mobile = _COURANT * (1 - medium.residual_brine - medium.residual_co2)
@@ -358,7 +369,9 @@ def upwinding_error(
     for face in plume.faces[: plume.counts[1]]:
         a, b = medium.ends[face, 0], medium.ends[face, 1]
         push = medium.transmissibility[face] * (pressure[a] - pressure[b])
-        lift = push + medium.transmissibility[face] * (medium.buoyancy[face] + columns[a].head - columns[b].head)
+        lift = push + medium.transmissibility[face] * (
+            medium.buoyancy[face] + columns[a].head - columns[b].head
+        )
         brine = push * columns[a if push >= 0 else b].brine_mobility
         co2 = lift * columns[a if lift >= 0 else b].co2_mobility
         error += abs(flux[face] - brine - co2)

@@ -17,7 +17,7 @@ from belkit.study.experiment import MOSTLY_ZERO, Experiment
 Record = dict[str, np.ndarray]
 Progress = Callable[[int, int], None]
 
-_CELLS_PER_FILE = 300_000
+_CELLS_PER_FILE = 600_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ class Ensemble:
 
     def _spans(self, members: list[int]) -> Iterator[range]:
         """The runs of consecutive members that share a file."""
-        per_file = int(np.clip(_CELLS_PER_FILE // self.experiment.prior.base.inside.sum(), 1, 50))
+        per_file = int(np.clip(_CELLS_PER_FILE // self.experiment.prior.base.inside.sum(), 1, 100))
         for _, run in groupby(enumerate(members), lambda pair: (pair[1] - pair[0], pair[1] // per_file)):
             numbers = [member for _, member in run]
             yield range(numbers[0], numbers[-1] + 1)

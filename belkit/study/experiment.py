@@ -3,10 +3,9 @@
 import hashlib
 import io
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -50,9 +49,15 @@ class Experiment:
         """The aquifer and fluids that these standard normal fields stand for, and the fields in their units."""
         base, fields = self.prior.base, self.prior.physical(gaussian)
         density, viscosity = self.co2(fields["temperature"], fields["pressure"])
-        rock: dict[str, Any] = {name: base.as_map(fields[name]) for name in ("top", "porosity", "permeability")}
-        fluids = Fluids(base.as_map(density), base.as_map(viscosity), **self.fluids.model_dump())
-        return replace(base, **rock), fluids, fields
+        porosity, permeability = base.as_array(fields["porosity"]), base.as_array(fields["permeability"])
+        aquifer = Aquifer(
+            base.as_map(fields["top"]), np.asarray(base.thickness), porosity, permeability, base.closed
+        )
+        return (
+            aquifer,
+            Fluids(base.as_array(density), base.as_array(viscosity), **self.fluids.model_dump()),
+            fields,
+        )
 
     def run(self, gaussian: np.ndarray) -> dict[str, np.ndarray]:
         """Simulate one member."""
@@ -145,7 +150,7 @@ class Experiment:
     def sites(self) -> dict[str, int]:
         """The cell of each injector, and those of its four neighbours that are in the aquifer."""
         base, sites = self.prior.base, {}
-        numbers = np.pad(base.as_map(np.arange(base.inside.sum())).values, 1, constant_values=np.nan)
+        numbers = np.pad(base.as_array(np.arange(base.inside.sum())), 1, constant_values=np.nan)
         for count, well in enumerate(self.wells, 1):
             row, column = base.locate(well.x, well.y)
             for side, (up, right) in _NEAR.items():
