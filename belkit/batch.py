@@ -83,6 +83,7 @@ def _execute(source: Path, study: Study, draft: Path, out: Path, timeout: int) -
             kernel_manager_class=_OwnKernel,
             execution_timeout=timeout,
             progress_bar=False,
+            extra_arguments=["--log-level=CRITICAL"],
             request_save_on_cell_execute=False,
             cwd=source.parent,
         )

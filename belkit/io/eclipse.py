@@ -19,7 +19,7 @@ def read_summary(path: Path, source: Source) -> Rows:
     try:
         import resfo_utilities as resfo
     except ImportError as error:
-        raise ValueError("summary files need an extra package: pip install 'belkit[eclipse]'.") from error
+        raise ValueError("summary files need an extra package: pip install resfo-utilities.") from error
 
     try:
         reader = resfo.SummaryReader(case_path=path)

@@ -6,6 +6,7 @@ for the aquifer's cells alone, along `cell`, which is their flat position in (y,
 
 import errno
 import os
+import sys
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import xarray as xr
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
@@ -47,7 +48,13 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
 def locked(folder: Path) -> Iterator[None]:
     """Wait until no other process is adding to this ensemble. The system frees a killed process's lock."""
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
+    lock = FileLock(folder / "lock")
+    try:
+        held = lock.acquire(timeout=1)
+    except Timeout:
+        print(f"Waiting for another process that is building {folder}", file=sys.stderr)
+        held = lock.acquire()
+    with held:
         for abandoned in folder.glob("*.part"):
             abandoned.unlink()
         yield

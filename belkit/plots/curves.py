@@ -76,7 +76,7 @@ def posterior(forecasts: Sequence[Forecast], quantities: Sequence[str] | None = 
         _band(ax, _of(evidence.with_stored(forecast.samples), quantity), POSTERIOR, "posterior P10-P90")
         _truth(ax, evidence, quantity)
         label(ax, forecast.method, evidence.time_label, quantity)
-    legend(axes[-1])
+    legend(axes[-1], "best")
     if forecasts[0].falsified:
         warn(figure, FALSIFIED)
     return figure if quantities else _counted(figure, shown, h)
@@ -147,7 +147,9 @@ def _spread_out(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _time_axis(ax: Axes, times: np.ndarray) -> None:
-    if times.dtype.kind == "M":
+    if len(times) == 2 and times.dtype.kind == "f" and times[0] == -times[1]:
+        ax.xaxis.set_visible(False)  # one value that has no time
+    elif times.dtype.kind == "M":
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=5))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     elif (

@@ -39,7 +39,7 @@ def panels(
         ax.spines[["top", "right"]].set_visible(False)
         ax.tick_params(labelsize=9)
         for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
             axis.set_minor_locator(NullLocator())
     return figure, axes
 

@@ -25,6 +25,7 @@ Number = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
 NotNegative = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
+NumberOrMap = Annotated[float | str, Field(union_mode="left_to_right")]
 
 
 class Section(BaseModel):
@@ -33,13 +34,13 @@ class Section(BaseModel):
 
 class AquiferSettings(Section):
     top: str | None = None
-    thickness: float | str | None = None
+    thickness: NumberOrMap | None = None
     base: str | None = None
     formation: str | None = None
     atlas: str | None = None
     coarsen: int = Field(1, ge=1)
-    porosity: float | str = 0.2112
-    permeability: float | str = 1000.0
+    porosity: NumberOrMap = 0.2112
+    permeability: NumberOrMap = 1000.0
     closed: tuple[tuple[float, float, float, float], ...] = ()
 
     @model_validator(mode="after")
