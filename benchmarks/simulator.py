@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import belkit as bk
 from belkit.flow import solver
-from belkit.io.grids import align, as_map
+from belkit.flow.grids import align, as_map
 from belkit.study.settings import AquiferSettings
 from belkit.study.site import build_aquifer
 

@@ -10,8 +10,8 @@ from scipy.sparse.linalg import spsolve
 import belkit as bk
 from belkit.flow import model, pressure
 from belkit.flow.co2 import Co2Table
+from belkit.flow.grids import as_map
 from belkit.flow.mesh import build_mesh
-from belkit.io.grids import as_map
 
 G, DARCY, YEAR = 9.80665, 9.869233e-13, 365.2425 * 86400
 INF = np.inf
@@ -113,6 +113,12 @@ def test_schedules_and_several_wells_add_up():
     run = bk.simulate(flat(), wells, bk.Fluids(), [0, 2, 5, 6, 50])
     np.testing.assert_allclose(run["injected"], [0, 3, 4, 7.5, 8])
     np.testing.assert_allclose(run["stored"] + run["leaked"], run["injected"], atol=1e-11)
+
+
+def test_years_that_differ_only_by_rounding_are_harmless():
+    wells = [bk.Well(0, 0, [1, 2], [0.1, 0.7]), bk.Well(500, 0, 1, 0.8), bk.Well(0, 500, 1, 0.8 + 1e-12)]
+    for times in ([np.nextafter(0.8, 1)], [0.8, np.nextafter(0.8, 1), 30]):
+        np.testing.assert_allclose(bk.simulate(flat(), wells, bk.Fluids(), times)["stored"], 3.1)
 
 
 def test_closing_the_updip_boundary_stops_the_leak():

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from rasterio.transform import Affine
 
 from belkit import read_map
+from belkit.flow.grids import align, as_map, coarsen
 from belkit.io import atlas
-from belkit.io.grids import align, as_map, coarsen
 
 ESRI = (
     "ncols 3\nnrows 2\nxllcorner 100\nyllcorner 200\ncellsize 10\nNODATA_value -9999\n1.5 2 -9999\n4 5 6.1\n"

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import xarray as xr
 
-from belkit.io.grids import align
+from belkit.flow.grids import align
 
 Property = float | xr.DataArray | np.ndarray
 Box = tuple[float, float, float, float]
@@ -192,7 +192,7 @@ class Well:
     @property
     def periods(self) -> list[tuple[float, float, float]]:
         """(first year, last year, rate) of each part of the schedule."""
-        edges = self.start + np.cumsum([0, *np.atleast_1d(self.years)])
+        edges = np.round(self.start + np.cumsum([0, *np.atleast_1d(self.years)]), 12)
         rates = np.atleast_1d(self.rate)
         return [(float(a), float(b), float(r)) for (a, b), r in zip(pairwise(edges), rates, strict=True)]
 

@@ -18,6 +18,8 @@ _FLUX_CHANGE = 0.1
 _MAX_GROWTH = 1.6
 # No step is shorter than this share of the time since a rate last changed, which bounds their number.
 _LEAST_STEP = 0.01
+# Years that differ only by rounding must not make a step too short to move the clock.
+_INSTANT = 1e-10
 _MAX_ITERATIONS, _UPWINDING_ERROR = 4, 0.02
 # The least number of transport steps in one pressure step, and in the rough half step before it.
 _SUBSTEPS, _PREVIEW_SUBSTEPS = 24, 4
@@ -57,8 +59,8 @@ class Solver:
             self._flux = self._solve(self.columns)
             relaxation, last_change = 1.0, None
             while now < end:
-                step = (end - now) / max(ceil((end - now) / step - 0.2), 1)
-                stop = end if now + 1.01 * step > end else now + step
+                step = (end - now) / max(ceil((end - now) / max(step, _INSTANT * end) - 0.2), 1)
+                stop = end if now + 1.01 * step >= end else now + step
                 midway = self._preview(now, now + step / 2, step / _PREVIEW_SUBSTEPS)
                 change = self._solve(midway) - self._flux
                 relaxation = _relax(relaxation, change, last_change)
@@ -91,6 +93,7 @@ class Solver:
         )
 
     def _advance(self, columns: np.ndarray, now: float, end: float, pause: float, longest: float) -> float:
+        longest = max(longest, _INSTANT * end)
         return transport.advance(columns, self.medium, self._plume, self._flux, now, end, pause, longest)
 
     def _preview(self, now: float, end: float, longest: float) -> np.ndarray:

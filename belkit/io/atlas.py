@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import xarray as xr
 
-from belkit.io.grids import align
+from belkit.flow.grids import align
 from belkit.io.maps import parse_map
 
 ATLAS_URL = "https://www.sintef.no/contentassets/124f261f170947a6bc51dd76aea66129/co2atlas.zip"

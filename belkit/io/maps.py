@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from belkit.io.grids import check_size, north_up
+from belkit.flow.grids import check_size, north_up
 
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _IRAP_BINARY = struct.pack(">ii", 32, -996)

@@ -19,6 +19,7 @@ from belkit.plots.style import (
     series,
     warn,
 )
+from belkit.stats import decisions
 from belkit.stats.decisions import Decision, InformationValue
 from belkit.study.forecasts import Forecast
 from belkit.study.reading import FALSIFIED
@@ -30,13 +31,17 @@ def exceedance(forecasts: Sequence[Forecast]) -> Figure:
     columns = evidence.headlines[:2]
     figure, axes = panels(1, len(columns))
     for ax, column in zip(axes, columns, strict=True):
-        ax.ecdf(evidence.h.iloc[:, column], complementary=True, color=PRIOR, lw=2.5, label="prior")
-        for each in forecasts:
-            ax.ecdf(
-                each.samples.iloc[:, column],
-                complementary=True,
-                color=method_colour(each.method),
-                label=each.method,
+        curves = {"prior": evidence.h} | {each.method: each.samples for each in forecasts}
+        values = np.concatenate([samples.iloc[:, column] for samples in curves.values()])
+        limits = np.linspace(values.min(), values.max(), 200)
+        for name, samples in curves.items():
+            colour, width = (PRIOR, 2.5) if name == "prior" else (method_colour(name), 1.5)
+            ax.plot(
+                limits,
+                decisions.exceedance(samples.iloc[:, column], limits),
+                color=colour,
+                lw=width,
+                label=name,
             )
         if evidence.truth is not None:
             ax.axvline(evidence.truth.iloc[column], color=TRUTH, ls="--", label="truth")

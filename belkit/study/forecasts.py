@@ -12,7 +12,7 @@ from belkit.io.export import export_samples, write_csv
 from belkit.stats.checks import cross_validate
 from belkit.stats.direct import DirectForecast
 from belkit.stats.esmda import EsmdaForecast
-from belkit.stats.scores import prior_crps
+from belkit.stats.scores import prior_crps, uncertainty_reduction
 from belkit.stats.tuned import TunedForecast
 from belkit.stats.validation import Validation
 from belkit.study.evidence import LEAKED, STORED, Evidence
@@ -81,7 +81,7 @@ def summarise(forecasts: list[Forecast]) -> pd.DataFrame:
     rows = []
     for method, samples, coverage, crps in scored:
         bands = np.percentile(samples, [10, 50, 90], axis=0).T
-        merits = np.column_stack([high - low - (bands[:, 2] - bands[:, 0]), coverage, crps])
+        merits = np.column_stack([uncertainty_reduction(prior, samples), coverage, crps])
         for (quantity, time), band, merit in zip(labels, bands, merits, strict=True):
             if evidence.injected is not None:
                 rows.append((method, _bare(STORED), time, *(evidence.injected[time] - band[::-1]), *merit))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from belkit.flow.grids import align, coarsen
 from belkit.flow.model import Aquifer, depths
 from belkit.io.atlas import read_formation
-from belkit.io.grids import align, coarsen
 from belkit.io.maps import read_map
 from belkit.study.settings import AquiferSettings
 from belkit.study.synthetic import synthetic_maps
