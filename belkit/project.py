@@ -17,12 +17,19 @@ def course(study_file: Path | None) -> list[Path]:
     return [next(place / name for place in [*places, NOTEBOOKS] if (place / name).exists()) for name in names]
 
 
+def find_study(name: str | Path | None) -> Path | None:
+    """A study file in the working folder or, since a notebook's kernel starts below it, up to two folders higher."""
+    if not name:
+        return None
+    return next((path for up in (".", "..", "../..") if (path := Path(up, name)).exists()), Path(name))
+
+
 def initialise(study_file: Path) -> dict[Path, bool]:
     """Write a commented study file and notebooks that open it. Returns whether each was new: none is overwritten."""
     contents = {study_file: (_PACKAGE / "study.toml").read_text(encoding="utf-8")}
     for source in sorted([*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("extras/*.ipynb")]):
         relative = source.relative_to(NOTEBOOKS)
-        line = f"study_file = {'../' * len(relative.parts) + study_file.name!r}"
+        line = f"study_file = {study_file.name!r}"
         text = source.read_text(encoding="utf-8").replace("study_file = None", json.dumps(line)[1:-1], 1)
         contents[study_file.parent / "notebooks" / relative] = text
     new = {path: not path.exists() for path in contents}

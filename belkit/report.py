@@ -48,10 +48,11 @@ def write_report(path: Path, study: Study, notebooks: list[NotebookNode]) -> Non
         parts.append(
             "<p>Stages 1 and 2 are left out: they need the simulator, and this study brings its own ensemble.</p>"
         )
+    left_out = {"lesson"} if study.simulated else {"lesson", "simulator"}
     for notebook in notebooks:
         parts.append("<section>")
         for cell in notebook.cells:
-            if "lesson" not in cell.metadata.get("tags", []):
+            if left_out.isdisjoint(cell.metadata.get("tags", [])):
                 parts.append(str(markdown(cell.source)) if cell.cell_type == "markdown" else "")
                 parts += [_output(output["data"]) for output in cell.get("outputs", []) if "data" in output]
         parts.append("</section>")

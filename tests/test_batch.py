@@ -127,7 +127,7 @@ def test_init_overwrites_nothing_and_a_run_never_overwrites_its_copies(tmp_path,
     assert main(["init", str(tmp_path)]) == 0
     copies = course(tmp_path / "study.toml")
     assert all(path.parent == tmp_path / "notebooks" for path in copies)
-    assert "study_file = '../study.toml'\n" in json.loads(copies[0].read_text())["cells"][2]["source"]
+    assert "study_file = 'study.toml'\n" in json.loads(copies[0].read_text())["cells"][2]["source"]
     copies[0].write_text("edited")
     before = contents(tmp_path)
     assert main(["init", str(tmp_path)]) == 0

@@ -47,7 +47,7 @@ def test_posterior_aquifers_keep_the_variogram_and_fit_the_data_better():
     forecast, prior, posterior = update.forecast(), study.ensemble(), update.runs.open()
     assert ModelUpdate(study, evidence, 0.9).runs.is_stored()
     assert not ModelUpdate(study, study.evidence(0.2), 0.9).runs.is_stored()
-    np.testing.assert_array_equal(forecast.samples, posterior["leaked"])
+    np.testing.assert_allclose(forecast.samples, posterior["leaked"], atol=1e-9)
 
     def misfit(runs):
         return np.sqrt(

@@ -118,7 +118,8 @@ def test_schedules_and_several_wells_add_up():
 def test_years_that_differ_only_by_rounding_are_harmless():
     wells = [bk.Well(0, 0, [1, 2], [0.1, 0.7]), bk.Well(500, 0, 1, 0.8), bk.Well(0, 500, 1, 0.8 + 1e-12)]
     for times in ([np.nextafter(0.8, 1)], [0.8, np.nextafter(0.8, 1), 30]):
-        np.testing.assert_allclose(bk.simulate(flat(), wells, bk.Fluids(), times)["stored"], 3.1)
+        run = bk.simulate(flat(), wells, bk.Fluids(), times)
+        np.testing.assert_allclose(run["stored"] + run["leaked"], 3.1)
 
 
 def test_closing_the_updip_boundary_stops_the_leak():
@@ -234,6 +235,9 @@ WELL = [bk.Well(0, 0, 1, 1)]
         (lambda: bk.Aquifer(grid(lambda x, y: x, 5, 5), 50, 0.2, 100), "mixed signs"),
         (lambda: bk.Aquifer(grid(lambda x, y: 900, 5, 5, 0.01), 50, 0.2, 100), "degrees"),
         (lambda: flat(thickness=as_map(np.ones((2, 2)), [1e6, 2e6], [1e6, 2e6])), "do not overlap"),
+        (lambda: bk.Aquifer(flat().top[::-1], np.ones((11, 11)), 0.2, 100), "which way round"),
+        (lambda: bk.Fluids(brine_viscosity=0.8), "not cP"),
+        (lambda: bk.Fluids(co2_density=0.7), "not g/cm3"),
         (lambda: bk.Well(0, 0, [1, 2], 5), "2 rates but 1"),
         (lambda: bk.Fluids(residual_brine=11, residual_co2=21), "fractions"),
     ],

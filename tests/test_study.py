@@ -36,6 +36,11 @@ def built_in():
         ("", "[prior]\nporosity = { range = [-5, 5] }", "percent"),
         ("", "[prior]\npermeability = { range = [500, 2500] }", "multiplies"),
         ("", '[tables]\ndata = { pth = "a" }', "Did you mean 'path'"),
+        ("", "[prior]\nporosity = { range = [0.15, 0.25] }", "is added"),
+        ("", "[prior]\ntemperature = { range = [0.034, 0.043] }", "C/km"),
+        ("", "[prior]\nporosity = [-0.01, 0.01]", "table with some of the keys range"),
+        ("", "[fluids]\nbrine_viscosity = 0.8", "not cP"),
+        ("", "[monitoring]\nnoise = 1", "double brackets"),
         ("seed = ", "", "study.toml: .*line 4"),
     ],
 )

@@ -15,6 +15,12 @@ Box = tuple[float, float, float, float]
 GRAVITY = 9.80665
 MAX_CELLS = 2_000_000
 BYTES_PER_CELL = 3_000
+_PLAUSIBLE = [
+    ("brine_density", 100, np.inf, "kg/m3, not g/cm3"),
+    ("co2_density", 1.2, np.inf, "kg/m3, not g/cm3"),
+    ("brine_viscosity", 0, 0.1, "Pa s, not cP"),
+    ("co2_viscosity", 0, 0.01, "Pa s, not cP"),
+]
 INVENTORY = {
     "injected": "CO2 injected",
     "stored": "CO2 in the aquifer",
@@ -42,9 +48,11 @@ class Aquifer:
     permeability: Property
     closed: Sequence[Box] = ()
     inside: np.ndarray = field(init=False, repr=False)
+    _turned: bool = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         top = _north_up(self.top)
+        object.__setattr__(self, "_turned", top is not self.top)
         inside = np.isfinite(top.values) & np.isfinite(_on_grid(self.thickness, top, "thickness"))
         if not inside.any():
             raise ValueError(
@@ -71,6 +79,11 @@ class Aquifer:
 
     def cells(self, values: Property, name: str) -> np.ndarray:
         """A positive property at each of the aquifer's cells, row by row."""
+        if self._turned and isinstance(values, np.ndarray) and values.ndim:
+            raise ValueError(
+                f"{name} is a bare array, but the top was turned to (y, x) with both rising, so it is unclear which "
+                f"way round the array is. Give it coordinates, as in top.copy(data={name})."
+            )
         found = _on_grid(values, self.top, name)[self.inside]
         bad = np.flatnonzero(~((found > 0) & np.isfinite(found)))
         if bad.size:
@@ -164,6 +177,9 @@ class Fluids:
         for name in ("residual_brine", "residual_co2", "dissolution_rate", "solubility"):
             if not 0 <= getattr(self, name) < np.inf:
                 raise ValueError(f"{name} must be zero or more, not {getattr(self, name)}.")
+        for name, low, high, units in _PLAUSIBLE:
+            if (largest := np.nanmax(np.asarray(getattr(self, name)))) > 0 and not low < largest < high:
+                raise ValueError(f"{name} reaches {largest:g}. Give it in {units}.")
         if self.residual_brine + self.residual_co2 >= 1:
             raise ValueError("residual_brine and residual_co2 are fractions that must sum to less than 1.")
 

@@ -22,7 +22,7 @@ class History(NamedTuple):
     reach: np.ndarray  # (cells,) the thickest that the plume has been, m
 
 
-def simulate(aquifer: Aquifer, wells: Sequence[Well], fluids: Fluids, times: ArrayLike) -> xr.Dataset:
+def simulate(aquifer: Aquifer, wells: Well | Sequence[Well], fluids: Fluids, times: ArrayLike) -> xr.Dataset:
     """Inject CO2 and follow it with a vertical-equilibrium, sharp-interface model.
 
     `times` are the years at which to report; the simulator chooses its own steps. The Dataset has injected,
@@ -30,6 +30,7 @@ def simulate(aquifer: Aquifer, wells: Sequence[Well], fluids: Fluids, times: Arr
     saturation and overpressure (Pa) (time, y, x). In the year that a rate changes, pressure is the earlier rate's.
     """
     years = np.atleast_1d(np.asarray(times, float))
+    wells = [wells] if isinstance(wells, Well) else list(wells)
     history = follow(aquifer, wells, fluids, years, np.ones(years.size, bool))
     variables = {
         name: (("time",), history.inventory[name], {"units": "Mt", "long_name": meaning})

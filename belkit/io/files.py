@@ -14,7 +14,7 @@ import pandas as pd
 from belkit.io.arrays import label_array, read_arrays, read_netcdf
 from belkit.io.eclipse import read_summary
 from belkit.io.layouts import Rows, interpret
-from belkit.io.names import key, split_unit
+from belkit.io.names import few, key, split_unit
 from belkit.io.sheets import NoRows, parse_sheet, read_sheet
 from belkit.io.source import Kind, Source
 from belkit.io.times import Clock, is_dated
@@ -46,9 +46,23 @@ def read_rows(source: Source, folder: Path, kind: Kind, clock: Clock) -> list[Ro
     if kind == "ensemble" and (
         together := _read_together([folder / name for name in found], members, source)
     ):
-        return [_on_clock(together, clock)]
-    runs = _read_each(found, source, folder, kind, clock)
-    return [_stacked(list(parts), members, found) for parts in zip(*runs, strict=True)]
+        parts = [_on_clock(together, clock)]
+    else:
+        runs = _read_each(found, source, folder, kind, clock)
+        parts = [_stacked(list(each), members, found) for each in zip(*runs, strict=True)]
+    # Such a folder may be a run that crashed before it wrote anything, or no run at all.
+    if kind == "ensemble" and (bare := _folders_without(pattern, found, folder)):
+        note = f"These folders have no {pattern.name}, so they are not members: {few(bare, 10)}."
+        parts[0] = replace(parts[0], notes=(*parts[0].notes, note))
+    return parts
+
+
+def _folders_without(pattern: Path, found: list[str], root: Path) -> list[Path]:
+    """Where each member has a folder of its own, the folders like them that lack the file."""
+    homes = {Path(name).parent for name in found}
+    if len(homes) < max(len(found), 2) or "**" in pattern.parts:
+        return []
+    return sorted(set(map(Path, glob.glob(f"{pattern.parent}/", root_dir=root))) - homes)
 
 
 def _read_together(paths: list[Path], members: list[str], source: Source) -> Rows | None:

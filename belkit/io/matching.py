@@ -9,6 +9,8 @@ from belkit.io.ensembles import Table, describe, labels_of
 from belkit.io.names import few, key, member_names, no_such, split_unit
 from belkit.io.times import nearest, show
 
+INTERPOLATE = " For observations between the ensemble's times, set interpolate = true under [tables]."
+
 
 def same_members(table: Table, like: Table, titles: tuple[str, str]) -> pd.DataFrame:
     """`table`'s values, with members spelled as in `like`. Order counts only if either has no names."""
@@ -89,6 +91,6 @@ def mismatch(labels: pd.Index, columns: pd.Index) -> ValueError:
     have = few(("no time" if pd.isna(time) else show(time) for time in np.sort(times[known == quantity])), 5)
     return ValueError(
         f"{len(labels)} values have other times than the ensemble: {few(map(describe, labels), 3)}, "
-        f"where the ensemble has {have}. Correct the times or their unit, or select with start and end. "
-        "For observations between the ensemble's times, set interpolate = true."
+        f"where the ensemble has {have}. Correct the times or their unit, or select with start and end."
+        + INTERPOLATE
     )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from belkit.io.times import as_floats, is_dated, show
+from belkit.stats.markers import markers
 
 MAX_VALUES = 200_000_000
 
@@ -33,6 +34,8 @@ def on_common_times(
         table[member, step] = values
         return times, table, ""
 
+    # Interpolation would turn a failed run's marker into an ordinary number.
+    values = np.where(markers(np.where(np.isfinite(values), values, np.nan)), np.nan, values)
     order = np.lexsort((step, member))
     runs = np.split(order, np.flatnonzero(np.diff(member[order])) + 1)
     clock = as_floats(time)

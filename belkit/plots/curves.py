@@ -25,8 +25,7 @@ from belkit.plots.style import (
     warn,
 )
 from belkit.study.evidence import Evidence
-from belkit.study.forecasts import Forecast
-from belkit.study.reading import FALSIFIED
+from belkit.study.forecasts import FALSIFIED, Forecast
 
 _MOST_PANELS, _MOST_CURVES = 6, 200
 

@@ -21,8 +21,7 @@ from belkit.plots.style import (
 )
 from belkit.stats import decisions
 from belkit.stats.decisions import Decision, InformationValue
-from belkit.study.forecasts import Forecast
-from belkit.study.reading import FALSIFIED
+from belkit.study.forecasts import FALSIFIED, Forecast
 
 
 def exceedance(forecasts: Sequence[Forecast]) -> Figure:

@@ -75,17 +75,17 @@ class Analogues:
     ranked: dict[str, np.ndarray]
     growth: list[tuple[np.ndarray, np.ndarray]]
 
-    def follow(self, recipe: Recipe, u: np.ndarray, stretch: float = 1.0) -> np.ndarray:
+    def follow(self, recipe: Recipe, u: np.ndarray, stretch: float | np.ndarray = 1.0) -> np.ndarray:
         """Samples (m, n, q) for uniform numbers `u` (m, n) or (1, n). A case's chance fades with its rank."""
         ranked, view = self.ranked[recipe.likeness], self.views[recipe.view]
         place = u if recipe.share == 1 else recipe.share * (1 - np.sqrt(1 - u))
         cases = np.take_along_axis(ranked, (place * ranked.shape[1]).astype(np.intp), axis=1)
         here, there = self.growth[recipe.view]
-        factor = stretch * here[:, None] / there[cases]
-        return view.values(self.predicted, factor[..., None] * view.errors(self.held_out, cases))
+        factor = (here[:, None] / there[cases])[..., None] * stretch
+        return view.values(self.predicted, factor * view.errors(self.held_out, cases))
 
     def mix(
-        self, weights: dict[Recipe, float], n: int, stretch: float, rng: np.random.Generator
+        self, weights: dict[Recipe, float], n: int, stretch: float | np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Samples (m, n, q) in random order, with each recipe's share of them."""
         chosen = np.searchsorted(np.cumsum(list(weights.values()))[:-1], stratified(n, rng))

@@ -1,5 +1,6 @@
 """What the forecasters share: checked inputs, data in units of their noise, gaps, and limits."""
 
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -7,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from belkit.stats.falsification import falsify
 from belkit.stats.inputs import Members, Noise, observations, paired
 from belkit.stats.limits import Limits
 from belkit.stats.reduction import Pca
@@ -38,7 +40,8 @@ class Forecaster(ABC):
     def sample(self, d_obs: Any, n: int = 1000) -> np.ndarray:
         """Posterior samples, (n, values), or (observations, n, values) for several observations.
 
-        Gaps (NaN) in an observation are skipped, by fitting again on the values that it has.
+        Gaps (NaN) in an observation are skipped, by fitting again on the values that it has. A single
+        observation is also tested against the prior: see `falsified_`, which is None after several.
         """
         require_count("n", n, 1)
         observed, single = self._observations(d_obs)
@@ -52,6 +55,11 @@ class Forecaster(ABC):
             model = self if same else replace(self)._fit_on(self._d, self._h, self._noise, seen)
             model._fill(samples, np.array(rows), model._scores(observed[rows]))
         samples[..., self._h.outside] = np.nan
+        self.falsified_ = falsify(self._d, observed[0], self._noise, self.seed).falsified if single else None
+        if self.falsified_:
+            warnings.warn(
+                "The observation has falsified the prior: do not trust this forecast.", stacklevel=2
+            )
         return samples[0] if single else samples
 
     @abstractmethod

@@ -42,7 +42,13 @@ class Members:
 
     def label(self, column: int | np.integer) -> str:
         """A column's name, for a message."""
-        return f"value {column if self.labels is None else self.labels[column]}"
+        name = column if self.labels is None else self.labels[column]
+        parts = (
+            [str(part) for part in name if part != "" and pd.notna(part)]
+            if isinstance(name, tuple)
+            else [name]
+        )
+        return f"value {', '.join(map(str, parts))}"
 
 
 def members(x: Any, name: str) -> Members:
@@ -120,6 +126,8 @@ def observations(d_obs: Any, d: Members, noise: Noise) -> tuple[np.ndarray, bool
     if np.isnan(observed).all(axis=1).any():
         raise ValueError("d_obs has an observation that is NaN throughout. Give at least one measured value.")
     _refuse_impossible(observed, d, noise)
+    if single:
+        _refuse_fraction_for_percent(observed, d, noise)
     return observed, single
 
 
@@ -157,6 +165,20 @@ def _allowance_for_tails(values: np.ndarray, most: float) -> np.ndarray:
     return np.where((low >= 0) & (high <= 1) & (most <= 30), np.minimum(allowance, 1), allowance)
 
 
+def _refuse_fraction_for_percent(observed: np.ndarray, d: Members, noise: Noise) -> None:
+    """Too small a unit leaves an observation near zero, which may be within a range of the prior's extremes."""
+    low, high = d.values.min(axis=0), d.values.max(axis=0)
+    shrunk = (np.abs(observed) + 5 * noise.sd < np.maximum(low, -high) / 5) & (observed != 0)
+    seen = np.isfinite(observed).sum(axis=1)
+    for row in np.flatnonzero(shrunk.sum(axis=1) > seen / 2):
+        for factor in (100, 1000, 1e5, 1e6, 1e9):
+            if ((low <= factor * observed[row]) & (factor * observed[row] <= high)).sum() > seen[row] / 2:
+                raise ValueError(
+                    f"d_obs is far below anything the prior can give, but would fit it if multiplied by {factor:g}. "
+                    "Check its units (a fraction for percent?)."
+                )
+
+
 def _refuse_impossible(observed: np.ndarray, d: Members, noise: Noise) -> None:
     impossible = np.argwhere(np.abs(observed - within_reach(observed, d, noise)) > 0)
     if len(impossible):
@@ -184,6 +206,8 @@ def _numbers(x: Any, name: str) -> np.ndarray:
 
 
 def _read(x: Any, name: str) -> tuple[Members, dict[Hashable, str]]:
+    if hasattr(x, "data_vars"):
+        x = x.to_dataarray().transpose(..., "variable")
     if "member" in getattr(x, "dims", ())[1:]:
         x = x.transpose("member", ...)
     array = _numbers(x, name)

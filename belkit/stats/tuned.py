@@ -19,7 +19,8 @@ _MOST_FORECAST_SCORES = 100
 _NONLINEAR_SCORES = 8
 _TRIAL_COLUMNS = 8
 _TRIAL_SAMPLES = 40
-_STRETCHES = (0.85, 1.0, 1.15, 1.35)
+_STRETCHES = (0.75, 1.0, 1.2, 1.45)
+_CALIBRATED_COLUMNS, _MOST_CURVE_VALUES = 16, 200
 
 
 @dataclass(kw_only=True, eq=False)
@@ -82,14 +83,28 @@ class TunedForecast(Forecaster):
         u = (np.arange(_TRIAL_SAMPLES) + rng.random((len(cases), _TRIAL_SAMPLES))) / _TRIAL_SAMPLES
         losses = {recipe: loss(trial.follow(recipe, u)).mean() for recipe in recipes(len(self._views), count)}
         self._weights = _weights(losses, min(count, len(cases)))
-        mixed = {
-            s: trial.mix(self._weights, 2 * _TRIAL_SAMPLES, s, np.random.default_rng(0)) for s in _STRETCHES
-        }
-        covered = [coverage(samples.clip(*bounds), truth).mean() for samples in mixed.values()]
-        self._stretch = float(np.interp(0.8, np.maximum.accumulate(covered), _STRETCHES))
-        gain = (prior / unit).mean(axis=1) - loss(mixed[1.0])
+        self._stretch = self._calibrate(h, cases, columns)
+        mixed = trial.mix(self._weights, 2 * _TRIAL_SAMPLES, 1.0, np.random.default_rng(0))
+        gain = (prior / unit).mean(axis=1) - loss(mixed)
         self.informative_ = _beyond_chance(gain, self._originals[cases % count])
         self.choice_ = self._describe()
+
+    def _calibrate(self, h: np.ndarray, cases: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The stretch (q,) at which P10-P90 holds 80%: value by value along curves, and one for a whole map."""
+        every = np.arange(h.shape[1])
+        curves = len(every) <= _MOST_CURVE_VALUES
+        if curves:
+            columns = np.unique(np.linspace(0, every[-1], _CALIBRATED_COLUMNS).round().astype(int))
+        trial, truth = self._trial(cases, columns), h[:, columns][cases % len(h)]
+        bounds = self._limits.lower[columns], self._limits.upper[columns]
+        mixes = (trial.mix(self._weights, _TRIAL_SAMPLES, s, np.random.default_rng(0)) for s in _STRETCHES)
+        covered = np.array([coverage(samples.clip(*bounds), truth).mean(axis=0) for samples in mixes])
+        covered = np.maximum.accumulate(covered if curves else covered.mean(axis=1, keepdims=True))
+        # The trial's members also chose the regression, which flatters it by about this much.
+        target = 0.8 + 1 / len(h)
+        # A value that is nearly always on its bound holds 80% at any stretch, so it says nothing.
+        found = [np.interp(target, c, _STRETCHES) if np.ptp(c) > 0.05 else 1.0 for c in covered.T]
+        return np.interp(every, columns[: len(found)], found)
 
     def _trial(self, cases: np.ndarray, columns: np.ndarray) -> Analogues:
         family = np.resize(self._originals, len(self._held_out))

@@ -15,7 +15,7 @@ from belkit.study.ensemble import Ensemble
 from belkit.study.evidence import Evidence
 from belkit.study.forecasts import SAMPLES
 from belkit.study.settings import DecisionSettings
-from belkit.study.study import Study
+from belkit.study.study import Study, leakage
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Alternatives:
     def simulate(cls, study: Study) -> "Alternatives":
         """Run every alternative on the study's members, unless they are stored."""
         runs = {name: each.open() for name, each in alternative_runs(study).items()}
-        leaked = pd.DataFrame({name: run["leaked"].values[:, -1] for name, run in runs.items()})
+        leaked = pd.DataFrame({name: leakage(run).iloc[:, -1] for name, run in runs.items()})
         injected = pd.Series({name: float(run["injected"][0, -1]) for name, run in runs.items()})
         return cls(leaked.rename_axis(index="member"), injected)
 
@@ -46,7 +46,7 @@ class Alternatives:
     def posterior(self, evidence: Evidence) -> pd.DataFrame:
         """Samples of each alternative's leakage, given the observations."""
         model = TunedForecast(noise=evidence.noise, seed=evidence.seed).fit(evidence.d, self.leaked)
-        return pd.DataFrame(model.sample(evidence.d_obs, SAMPLES), columns=self.leaked.columns)
+        return pd.DataFrame(evidence.sample(model, SAMPLES), columns=self.leaked.columns)
 
     def validate(self, evidence: Evidence) -> Validation:
         """What `posterior` would have said had each member been the truth, out of fold."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from belkit.stats.falsification import Falsification, falsify
+from belkit.stats.forecast import Forecaster
 from belkit.stats.inputs import Noise, members
 
 LEAKED, STORED = "leaked [Mt]", "stored [Mt]"
@@ -51,6 +52,10 @@ class Evidence:
             early = own[len(own) // 2] if self.decision_year is None else times.get_loc(self.decision_year)
             picked += [early, own[-1]]
         return pd.unique(np.array(picked))
+
+    def sample(self, model: Forecaster, n: int) -> np.ndarray:
+        """A fitted model's samples. As a batch of one, the observations are not put to `falsification` again."""
+        return model.sample(self.d_obs.to_numpy()[None], n)[0]
 
     def with_stored(self, forecasts: pd.DataFrame) -> pd.DataFrame:
         """Add the stored mass, which is what was injected and has not leaked."""

@@ -18,6 +18,7 @@ from belkit.stats.validation import Validation
 from belkit.study.evidence import LEAKED, STORED, Evidence
 
 SAMPLES = 1000
+FALSIFIED = "The prior is falsified: do not trust this forecast."
 # Tadjer and Bratvold's Table 1: uncertainty reduction of leakage (Mt) after 40 and after 3,000 years.
 PAPER_TABLE = {"DF": (26.11, 51.56), "DF-ES-MDA": (29.82, 66.40), "DF-SMD": (28.35, 56.83)}
 
@@ -61,7 +62,7 @@ def forecast(method: str, model: Any, evidence: Evidence) -> Forecast:
     """Fit any forecaster, sample it at the observations, and cross-validate it."""
     d, h = evidence.d, evidence.h
     validation = cross_validate(model, d, h, n=100, seed=evidence.seed, columns=evidence.headlines)
-    samples = model.fit(d, h).sample(evidence.d_obs, SAMPLES)
+    samples = evidence.sample(model.fit(d, h), SAMPLES)
     return Forecast(method, evidence, pd.DataFrame(samples, columns=h.columns), model, validation)
 
 
@@ -111,6 +112,8 @@ def export(forecasts: list[Forecast], folder: str | Path) -> None:
     evidence = forecasts[0].evidence
     samples = {"prior": evidence.h.iloc[:SAMPLES]} | {each.method: each.samples for each in forecasts}
     export_samples({method: evidence.with_stored(frame) for method, frame in samples.items()}, folder)
+    if evidence.falsification.falsified:
+        (Path(folder) / "FALSIFIED.txt").write_text(FALSIFIED + "\n")
     write_csv(summarise(forecasts), Path(folder) / "summary.csv")
 
 

@@ -69,5 +69,5 @@ def reach_chances(study: Study, evidence: Evidence) -> tuple[xr.DataArray, xr.Da
     if open_.any():
         model = TunedForecast(noise=evidence.noise, seed=evidence.seed)
         model.fit(evidence.d.iloc[:_MOST_MEMBERS], reached[:, open_].astype(float))
-        posterior[open_] = model.sample(evidence.d_obs, 400).clip(0, 1).mean(axis=0)
+        posterior[open_] = evidence.sample(model, 400).clip(0, 1).mean(axis=0)
     return study.aquifer.as_map(prior), study.aquifer.as_map(posterior)

@@ -7,9 +7,7 @@ from belkit.io.ensembles import describe
 from belkit.io.names import few
 from belkit.stats.decisions import Decision, InformationValue
 from belkit.stats.falsification import RankTest
-from belkit.study.forecasts import Forecast
-
-FALSIFIED = "The prior is falsified: do not trust this forecast."
+from belkit.study.forecasts import FALSIFIED, Forecast
 
 
 def number(value: float) -> str:
@@ -65,6 +63,8 @@ def forecast_in_words(forecast: Forecast) -> list[str]:
                 f" On {len(check.rows)} unseen truths, such bands held {check.coverage()[at]:.0%} "
                 f"(± {check.coverage_error()[at]:.0%}), and the data {effect}."
             )
+            if check.coverage()[at] < 0.8 - 2 * np.sqrt(0.8 * 0.2 / len(check.rows)):
+                sentences[-1] += " That is too few, so take the band as too narrow."
     caveat = "These checks assume that the prior and the simulator are right."
     return [*sentences, FALSIFIED if forecast.falsified else caveat]
 
@@ -90,10 +90,11 @@ def overlap(data: pd.DataFrame, forecast: pd.DataFrame) -> str:
     seen, unseen = (
         forecast.index[forecast["sensitive"] & side] for side in (data["sensitive"], ~data["sensitive"])
     )
-    return (
-        f"Of what drives the forecast, the data see: {few(seen, 6) or 'nothing that DGSA can show'}. "
-        f"They show no clear sign of: {few(unseen, 6) or 'nothing'}."
+    sentences = [f"The data see these drivers of the forecast: {few(seen, 6)}."] * bool(len(seen))
+    sentences += [f"These drive the forecast but leave no clear sign in the data: {few(unseen, 6)}."] * bool(
+        len(unseen)
     )
+    return " ".join(sentences) or "No driver of the forecast stands out from chance at this ensemble's size."
 
 
 def enough_members(curve: pd.DataFrame) -> str:
@@ -107,7 +108,7 @@ def enough_members(curve: pd.DataFrame) -> str:
         + (
             "More members would probably help."
             if rising
-            else "That is no clear gain: these members may be enough."
+            else "That is no clear gain, though a small ensemble cannot show a small one."
         )
     )
 

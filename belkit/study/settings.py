@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from belkit.flow.model import Fluids
 from belkit.io.source import Source
 from belkit.study.synthetic import WELL_X, WELL_Y
 from belkit.study.tables import TableSettings
@@ -59,12 +60,17 @@ class AquiferSettings(Section):
 
 
 class FluidSettings(Section):
-    brine_density: Positive = 1020.0
-    brine_viscosity: Positive = 8e-4
-    residual_brine: Share = 0.11
-    residual_co2: Share = 0.21
-    dissolution_rate: NotNegative = 0.0
-    solubility: NotNegative = 53.0
+    brine_density: float = Fluids.brine_density
+    brine_viscosity: float = Fluids.brine_viscosity
+    residual_brine: float = Fluids.residual_brine
+    residual_co2: float = Fluids.residual_co2
+    dissolution_rate: float = Fluids.dissolution_rate
+    solubility: float = Fluids.solubility
+
+    @model_validator(mode="after")
+    def _plausible(self) -> Self:
+        Fluids(**self.model_dump())
+        return self
 
 
 class WellSettings(Section):
@@ -118,7 +124,13 @@ class PriorSettings(Section):
     def _units(self) -> Self:
         if not 0 < self.permeability.range[0] < 20:
             raise ValueError("permeability's range multiplies the aquifer's permeability, as in [0.5, 2.5]")
+        if not self.porosity.range[0] <= 0 <= self.porosity.range[1]:
+            raise ValueError(
+                "porosity's range is added to the aquifer's porosity, so it holds 0, as in [-0.05, 0.05]"
+            )
         low, high = self.temperature.range
+        if 0 < high < 1:
+            raise ValueError("temperature's range is a gradient in C/km, as in [34, 43]")
         if not (low < self.median_gradient < high or low == self.median_gradient == high):
             raise ValueError(f"gradient must lie inside temperature's range, {low:g} to {high:g} C/km")
         for name in ("porosity", "pressure"):
@@ -201,7 +213,10 @@ def read_settings(path: Path) -> Settings:
     try:
         return make_settings(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        hint = ' Write paths with "/", or in single quotes.' * (
+            "hex" in str(error) or "Unescaped" in str(error)
+        )
+        raise ValueError(f"{path}: {error}{hint}") from None
 
 
 def override(settings: Settings, parameters: dict[str, Any]) -> Settings:
@@ -233,13 +248,19 @@ def _explain(problem: Any) -> str:
     place = ".".join(path)
     if problem["type"] == "extra_forbidden":
         key = problem["loc"][-1]
-        if path and key in Settings.model_fields:
+        if path and key in Settings.model_fields and key != "name":
             return f"{key!r} stands inside [{place}]. Move it to the top of the file, above every [section]."
         return f"There is no setting {key!r}{f' in [{place}]' if path else ''}. {_suggest(key, keys)}"
     if problem["type"] == "value_error":
-        return f"{place}{': ' if path else ''}{problem['ctx']['error']}."
+        return f"{place}{': ' if path else ''}{str(problem['ctx']['error']).rstrip('.')}."
     if problem["type"] == "missing":
         return f"{place} is missing."
+    if problem["type"] == "tuple_type" and isinstance(problem["input"], dict):
+        return f"Write [[{place}]], in double brackets, above each one."
+    if problem["type"] == "model_type":
+        return (
+            f"{place} is {problem['input']!r}, but must be a table with some of the keys {', '.join(keys)}."
+        )
     rule = f"It must be {PARAMETERS[place]}" if place in PARAMETERS else problem["msg"]
     return f"{place} is {problem['input']!r}. {rule}."
 
@@ -251,5 +272,5 @@ def _section_in(annotation: Any) -> type[BaseModel] | None:
 
 
 def _suggest(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word.lower(), known, n=1)
+    close = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.7)
     return f"Did you mean {close[0]!r}?" if close else f"The choices are {', '.join(known)}."

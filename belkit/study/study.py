@@ -32,9 +32,14 @@ class Study:
     overridden: frozenset[str] = frozenset()
     _readings: dict[Monitor, list[pd.DataFrame]] = field(default_factory=dict, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.settings, Settings):
+            raise ValueError(f"To read a study file, use Study.load({self.settings!r}).")
+
     @classmethod
     def load(cls, path: str | os.PathLike | None = None, **parameters: Any) -> "Study":
         """Read a study file, or take the built-in study. `parameters` are as in `replace`."""
+        path = Path(path, "study.toml") if path and Path(path).is_dir() else path
         study = cls(read_settings(Path(path)), Path(path).absolute()) if path else cls()
         return study.replace(**parameters)
 
@@ -184,6 +189,6 @@ class Study:
 
 
 def leakage(runs: xr.Dataset) -> pd.DataFrame:
-    """An ensemble's leakage, in the form of `Evidence.h`."""
+    """An ensemble's leakage, in the form of `Evidence.h`. Under a kilogram is the solver's round-off."""
     columns = pd.MultiIndex.from_product([[LEAKED], runs["time"].values], names=["quantity", "time"])
-    return pd.DataFrame(runs["leaked"].load().values, runs.indexes["member"], columns)
+    return pd.DataFrame(runs["leaked"].values.round(9), runs.indexes["member"], columns)
