@@ -114,4 +114,9 @@ def enough_members(curve: pd.DataFrame) -> str:
 
 
 def fit(check: RankTest) -> str:
-    return f"The observations are {'not ' * check.falsified}plausible under the posterior (p = {check.p_value:.2f})."
+    if not check.falsified:
+        return f"The observations are plausible under the posterior (p = {check.p_value:.2f})."
+    return (
+        f"The observations fit the posterior worse than expected (p = {check.p_value:.2f}). Chance does that once "
+        "in twenty times, and so does a noise that is understated."
+    )
