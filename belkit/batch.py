@@ -107,7 +107,8 @@ def _sweep(study: Study, grid: dict[str, list[Any]], draft: Path) -> None:
     with threadpool_limits(1):
         table = sweep(study, grid)
     write_csv(table, draft / "sweep.csv")
-    (draft / "figures" / "sweep.png").write_bytes(png(plots.sweep(table, list(grid)), study.name))
+    figure = plots.sweep(table, list(grid), " [Mt]" * study.simulated)
+    (draft / "figures" / "sweep.png").write_bytes(png(figure, study.name))
 
 
 def _publish(draft: Path, out: Path) -> None:

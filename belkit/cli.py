@@ -13,7 +13,10 @@ _PARAMETERS = "members, seed, variance_retained, mda_iterations or noise_level"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    options, unknown = (parser := _parser()).parse_known_args(arguments)
+    if unknown and options.action is not _lab:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    options.for_jupyter = unknown
     try:
         return options.action(options) or 0
     except (ValueError, OSError) as error:
@@ -101,4 +104,6 @@ def _lab(options: argparse.Namespace) -> int:
     if not any(study.parent.glob("notebooks/0[1-6]_*.ipynb")):
         initialise(study)
     first = min(study.parent.glob("notebooks/0[1-6]_*.ipynb")).relative_to(study.parent)
-    return subprocess.call([sys.executable, "-m", "jupyterlab", str(first)], cwd=study.parent)
+    return subprocess.call(
+        [sys.executable, "-m", "jupyterlab", str(first), *options.for_jupyter], cwd=study.parent
+    )

@@ -13,8 +13,17 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
     numba's cache does not notice changes in another file, so a compiled function only calls its own file's.
     """
-    fast = {"contract", "reassoc", "arcp", "nsz", "nnan"}
-    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fast, **options)(function)
+    options.setdefault("fastmath", {"nsz", "nnan"})
+    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+
+
+def with_fast_sums(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile with leave to reorder sums, so that they vectorise. Only for a function that Python alone calls.
+
+    A helper exists in several optimised copies, and a fresh compilation links another one than the cache does.
+    Results would then differ in the last digit between the first run and the rest.
+    """
+    return compiled(function, fastmath={"nsz", "nnan", "reassoc", "contract"})
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

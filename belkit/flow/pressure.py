@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from belkit.flow.compiler import compiled
+from belkit.flow.compiler import compiled, with_fast_sums
 from belkit.flow.mesh import Mesh
 
 _LEAF_CELLS = 12
@@ -113,7 +113,7 @@ def _dissect(
     return count, length
 
 
-@compiled
+@with_fast_sums
 def solve(
     factor: Factor,
     cell_faces: np.ndarray,

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from belkit.flow.co2 import Co2Table
+from belkit.io.ensembles import describe
 from belkit.plots.style import (
     OBSERVED,
     POSTERIOR,
@@ -162,7 +163,7 @@ def learning_curve(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def sweep(table: pd.DataFrame, parameters: Sequence[str]) -> Figure:
+def sweep(table: pd.DataFrame, parameters: Sequence[str], unit: str = "") -> Figure:
     """A sweep's last headline: the band, coverage and CRPS of each method at each setting."""
     last = table.iloc[-1]
     same_time = (table["year"] == last["year"]) | table["year"].isna()
@@ -182,6 +183,7 @@ def sweep(table: pd.DataFrame, parameters: Sequence[str]) -> Figure:
         )
         axes[1].plot(x, rows["coverage"], "o", color=colour)
         axes[2].plot(x, rows["crps"], "o", color=colour)
+    axes[1].set_ylim(min(0.6, table["coverage"].min() - 0.05), 1)
     axes[1].axhline(0.8, color=TRUTH, ls=":")
     for ax, name in zip(axes, ["P10, P50 and P90", "Coverage", "CRPS"], strict=True):
         ax.set_xticks(
@@ -191,7 +193,7 @@ def sweep(table: pd.DataFrame, parameters: Sequence[str]) -> Figure:
             ax,
             f"{name}, by {', '.join(parameters)}",
             "",
-            last["quantity"] if name != "Coverage" else "Share of truths",
+            describe((last["quantity"] + unit, last["year"])) if name != "Coverage" else "Share of truths",
         )
     legend(axes[0], bbox_to_anchor=(1, 1))
     return figure
