@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -77,6 +78,11 @@ class Aquifer:
         """The cell centres (x, y)."""
         return self.top.coords.variables["x"].values, self.top.coords.variables["y"].values
 
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """The (row, column) of each of the aquifer's cells."""
+        return np.argwhere(self.inside)
+
     def cells(self, values: Property, name: str) -> np.ndarray:
         """A positive property at each of the aquifer's cells, row by row."""
         if self._turned and isinstance(values, np.ndarray) and values.ndim:
@@ -106,7 +112,7 @@ class Aquifer:
 
     def place(self, cell: int | np.integer) -> str:
         """Where a cell is, for messages."""
-        row, column = np.argwhere(self.inside)[cell]
+        row, column = self.positions[cell]
         return f"x={self.axes[0][column]:.0f} y={self.axes[1][row]:.0f}"
 
     def locate(self, x: float, y: float, what: str = "The well") -> tuple[int, int]:
@@ -114,7 +120,7 @@ class Aquifer:
         (xs, ys), (dx, dy) = self.axes, self.spacing
         row, column = np.floor((y - ys[0]) / dy + 0.5), np.floor((x - xs[0]) / dx + 0.5)
         if not (0 <= row < len(ys) and 0 <= column < len(xs) and self.inside[int(row), int(column)]):
-            rows, columns = np.nonzero(self.inside)
+            rows, columns = self.positions.T
             nearest = int(np.argmin(np.hypot(xs[columns] - x, ys[rows] - y)))
             raise ValueError(
                 f"{what} at x={x:.10g}, y={y:.10g} is outside the aquifer, whose nearest cell is at "

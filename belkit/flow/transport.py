@@ -91,7 +91,7 @@ def _open(cell: int, cell_faces: np.ndarray, ends: np.ndarray, plume: Plume) -> 
 
 @compiled
 def _list_plume(columns: np.ndarray, medium: Medium, plume: Plume) -> tuple[float, float]:
-    """List the plume afresh. Returns the thickness below which CO2 rests, and the mass so far."""
+    """List the plume afresh. Returns the greatest thickness that it has had, and the mass so far."""
     thickest, mass, n = 0.0, columns[-1].mass, len(plume.cells)
     for cell in range(n):
         thickest, mass = max(thickest, columns[cell].h_max), mass + columns[cell].mass

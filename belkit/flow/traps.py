@@ -28,7 +28,7 @@ class Traps:
 
     def path(self, x: float, y: float) -> pd.DataFrame:
         """The cells (x, y, trap) that a trickle of CO2 passes from this point to the open boundary."""
-        rows, columns = np.nonzero(self.aquifer.inside)
+        rows, columns = self.aquifer.positions.T
         cells = [self.aquifer.cell(x, y, "The point")]
         while (following := self._next_cell[cells[-1]]) < rows.size:
             cells.append(following)
@@ -48,7 +48,7 @@ def find_traps(aquifer: Aquifer, fluids: Fluids | None = None) -> Traps:
     height = np.minimum(spill - mesh.depth, np.asarray(aquifer.thickness)[inside])
     pores = height * area * np.asarray(aquifer.porosity)[inside] * (1 - fluids.residual_brine)
 
-    rows, columns = np.nonzero(inside)
+    rows, columns = aquifer.positions.T
     found = ndimage.label(aquifer.as_map(height).values > 0)[0][inside]
     cells = pd.DataFrame(
         {

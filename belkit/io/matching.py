@@ -9,8 +9,6 @@ from belkit.io.ensembles import Table, describe, labels_of
 from belkit.io.names import few, key, member_names, no_such, split_unit
 from belkit.io.times import nearest, show
 
-INTERPOLATE = " For observations between the ensemble's times, set interpolate = true under [tables]."
-
 
 def same_members(table: Table, like: Table, titles: tuple[str, str]) -> pd.DataFrame:
     """`table`'s values, with members spelled as in `like`. Order counts only if either has no names."""
@@ -81,7 +79,7 @@ def positions(labels: pd.Index, columns: pd.Index) -> np.ndarray:
     return found
 
 
-def mismatch(labels: pd.Index, columns: pd.Index) -> ValueError:
+def mismatch(labels: pd.Index, columns: pd.Index, advice: str = "") -> ValueError:
     """Why `labels` are not among `columns`."""
     known, times = labels_of(columns)
     quantity = same_quantity(labels[0][0], list(pd.unique(known)))
@@ -92,5 +90,5 @@ def mismatch(labels: pd.Index, columns: pd.Index) -> ValueError:
     return ValueError(
         f"{len(labels)} values have other times than the ensemble: {few(map(describe, labels), 3)}, "
         f"where the ensemble has {have}. Correct the times or their unit, or select with start and end."
-        + INTERPOLATE
+        + advice
     )

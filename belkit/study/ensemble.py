@@ -50,32 +50,28 @@ class Ensemble:
 
     def build(self, workers: int = -1, scheduler: str | None = None, progress: Progress | None = None) -> int:
         """Simulate and store the missing members, on threads or on a Dask scheduler. Returns their number."""
-        from tqdm import tqdm
-
         if self._files and all(path.exists() for path in self._files.values()):
             return 0
         with store.locked(self.folder):
             files = store.find_members(self.folder, self.size)
             if missing := self._missing(files):
-                bar = tqdm(desc="Simulating", total=len(missing), unit=" members", disable=bool(progress))
-                with bar, closing(self._simulate(missing, workers, scheduler)) as records:
-                    done = 0
-                    for span in self._spans(missing):
-                        finished = []
-                        try:
-                            for record in islice(records, len(span)):
-                                if isinstance(record, Exception):
-                                    raise record
-                                finished.append(record)
-                                done += 1
-                                progress(done, len(missing)) if progress else bar.update()
-                        finally:
-                            if finished:
-                                members = self.experiment.label(span[: len(finished)], finished)
-                                files.update([store.write_members(self.folder, members, MOSTLY_ZERO)])
+                with closing(self._simulate(missing, workers, scheduler, progress)) as records:
+                    files.update(self._store(span, records) for span in self._spans(missing))
         self._files.clear()
         self._files.update(files)
         return len(missing)
+
+    def _store(self, span: range, records: Iterator[Record]) -> tuple[range, Path]:
+        """Write the next records as one file. If a member fails, those before it are still written."""
+        finished = []
+        try:
+            for record in islice(records, len(span)):
+                finished.append(record)
+        finally:
+            if finished:
+                members = self.experiment.label(span[: len(finished)], finished)
+                written = store.write_members(self.folder, members, MOSTLY_ZERO)
+        return written
 
     def _missing(self, files: dict[range, Path]) -> list[int]:
         return sorted(set(range(self.size)).difference(*files))
@@ -88,31 +84,38 @@ class Ensemble:
             yield range(numbers[0], numbers[-1] + 1)
 
     def _simulate(
-        self, members: list[int], workers: int, scheduler: str | None
-    ) -> Generator[Record | Exception, None, None]:
+        self, members: list[int], workers: int, scheduler: str | None, progress: Progress | None
+    ) -> Generator[Record, None, None]:
+        from tqdm import tqdm
+
         shifts = self.shifts() if self.shifts else np.zeros(self.size)
         jobs = [(self.first + member, shifts[member]) for member in members]
-        if scheduler:
-            yield from _on_dask(self.experiment, jobs, scheduler)
-        else:
-            yield from _on_threads(self.experiment, jobs, workers)
+        records = (
+            _on_dask(self.experiment, jobs, scheduler)
+            if scheduler
+            else _on_threads(self.experiment, jobs, workers)
+        )
+        bar = tqdm(desc="Simulating", total=len(jobs), unit=" members", disable=bool(progress))
+        with bar, closing(records):
+            for done, record in enumerate(records, 1):
+                bar.update()
+                if progress:
+                    progress(done, len(jobs))
+                yield record
 
 
-def _run_member(experiment: Experiment, member: int, shift: np.ndarray) -> Record | Exception:
-    """A failure is returned, not raised, so that the members before it are still stored."""
+def _run_member(experiment: Experiment, member: int, shift: np.ndarray) -> Record:
     try:
         record = experiment.run(experiment.prior.gaussian(member) + shift)
         if not all(np.isfinite(values).all() for values in record.values()):
             raise ValueError("The simulator gave values that are not numbers.")
     except Exception as error:
         name = f"Member {member}" if member >= 0 else "The reference member"
-        failure = ValueError(f"{name} failed: {str(error) or type(error).__name__}")
-        failure.__cause__ = error
-        return failure
+        raise ValueError(f"{name} failed: {str(error) or type(error).__name__}") from error
     return record
 
 
-def _on_threads(experiment: Experiment, jobs: list[tuple], workers: int) -> Iterator[Record | Exception]:
+def _on_threads(experiment: Experiment, jobs: list[tuple], workers: int) -> Generator[Record, None, None]:
     from concurrent.futures import ThreadPoolExecutor
 
     from joblib import effective_n_jobs
@@ -123,7 +126,7 @@ def _on_threads(experiment: Experiment, jobs: list[tuple], workers: int) -> Iter
         yield from _in_order(lambda job: pool.submit(_run_member, experiment, *job), jobs, 16 * threads)
 
 
-def _on_dask(experiment: Experiment, jobs: list[tuple], scheduler: str) -> Iterator[Record | Exception]:
+def _on_dask(experiment: Experiment, jobs: list[tuple], scheduler: str) -> Generator[Record, None, None]:
     try:
         from distributed import Client
     except ImportError:
@@ -142,7 +145,7 @@ def _first(boxed: tuple[Experiment]) -> Experiment:
     return boxed[0]
 
 
-def _in_order(submit: Callable, jobs: list[tuple], ahead: int) -> Iterator[Record | Exception]:
+def _in_order(submit: Callable, jobs: list[tuple], ahead: int) -> Iterator[Record]:
     """Results in the jobs' order, with a bounded number waiting in memory."""
     futures = map(submit, jobs)
     waiting = list(islice(futures, ahead))

@@ -8,7 +8,6 @@ import pandas as pd
 import xarray as xr
 
 from belkit.io.ensembles import Table
-from belkit.io.matching import INTERPOLATE
 from belkit.io.source import Source
 from belkit.io.times import Clock
 from belkit.study.experiment import Experiment
@@ -55,11 +54,8 @@ def read_instrument(
 def read_observations(source: Source, folder: Path, d: pd.DataFrame) -> tuple[pd.Series, pd.Series, tuple]:
     """Real measurements on `d`'s columns, NaN in gaps; their noise where the file gives it; and notes."""
     notes: list[str] = []
-    observed = read_single(source, folder, Clock("year", 365.2425))
-    try:
-        d_obs, noise = on_columns(observed, Table(d, None, "", True, True, ()), source, Source(), notes)
-    except ValueError as error:
-        raise ValueError(str(error).replace(INTERPOLATE, "")) from None
+    observed = read_single(source, folder, Clock("year"))
+    d_obs, noise = on_columns(observed, Table(d, None, "", True, True, ()), source, Source(), notes)
     if gaps := d_obs.isna().sum():
         notes.append(f"{gaps} of {len(d_obs)} data values have no observation and were skipped.")
     return d_obs, noise, tuple(notes)

@@ -27,11 +27,18 @@ def read_single(source: Source, folder: Path, clock: Clock) -> Table:
 
 
 def on_columns(
-    single: Table, ensemble: Table, source: Source, selection: Source, notes: list[str], strict: bool = True
+    single: Table,
+    ensemble: Table,
+    source: Source,
+    selection: Source,
+    notes: list[str],
+    strict: bool = True,
+    advice: str = "",
 ) -> tuple[pd.Series, pd.Series]:
     """`single`'s values and standard deviations on the ensemble's columns, NaN where it has none.
 
     Values that `selection` left out are passed over. If `strict`, any other must have a column.
+    `advice` ends the message about times that do not match.
     """
     columns, labels = ensemble.values.columns, single.values.columns
     values = single.values.to_numpy(float)[0]
@@ -49,9 +56,9 @@ def on_columns(
             found = positions(labels, columns)
             spare = (found < 0) & ~np.isnan(values)
             if strict and (stray := spare & _selected(labels, columns, selection)).any():
-                raise mismatch(labels[stray], columns)
+                raise mismatch(labels[stray], columns, advice)
             if spare.any() and np.isnan(values[found >= 0]).all():
-                raise mismatch(labels[spare], columns)
+                raise mismatch(labels[spare], columns, advice)
             if spare.any():
                 notes.append(
                     f"{spare.sum()} values in {source.path} lie outside the ensemble's and were not used."

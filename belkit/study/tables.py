@@ -56,7 +56,7 @@ class TableSettings(BaseModel):
     drop_failed: bool = False
     interpolate: bool = False
     time_unit: str = ""
-    days_per_year: PositiveFloat = 365.2425
+    days_per_year: PositiveFloat = Clock.days_per_year
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -112,7 +112,10 @@ def load_tables(settings: TableSettings, folder: Path) -> Tables:
         d_obs, truth = _hold_out(frames, settings.observations, notes)
         deviations = pd.Series(np.nan, d_obs.index)
     else:
-        d_obs, deviations = on_columns(observed, data, settings.observations, settings.data, notes)
+        advice = " For observations between the ensemble's times, set interpolate = true under [tables]."
+        d_obs, deviations = on_columns(
+            observed, data, settings.observations, settings.data, notes, advice=advice
+        )
         truth = None
     if settings.truth:
         known = read_single(settings.truth, folder, clock)
