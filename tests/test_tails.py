@@ -53,6 +53,20 @@ def test_a_leak_in_four_members_is_forecast_where_the_data_show_it_and_only_ther
     assert np.mean(medians) == pytest.approx(35, rel=0.25)
 
 
+@pytest.mark.parametrize("members", [60, 200])
+def test_a_leak_beyond_every_members_is_of_the_right_size_when_the_data_are_skewed(members):
+    ratios = []
+    for seed in range(10):
+        a, b = unknowns(seed, members, 2).T
+        model = bk.TunedForecast(noise=0.1, lower=0)
+        model.fit(np.outer(np.exp(a), RAMP), 100 * np.maximum(a + 0.2 * b - 1, 0))
+        samples = model.sample(np.exp(a.max() + 0.5) * RAMP[None])
+        ratios.append(np.percentile(samples, [10, 50, 90]) / (100 * (a.max() - 0.5)))
+    low, middle, high = np.transpose(ratios)
+    assert np.median(middle) == pytest.approx(1, abs=0.3) and np.median(high) < 2.5
+    assert np.mean((low < 1) & (high > 1)) >= 0.6
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_one_measured_value_among_unseen_ones_is_kept(seed):
     z, h = unknowns(seed), unknowns(seed + 9, count=200)
