@@ -104,6 +104,19 @@ def test_a_short_hard_alternative_is_judged_at_its_own_peak(small_study):
     assert (np.diff(advice.alternatives.outcomes["highest far"]) > 0).all() and advice.after().index == 0
 
 
+def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_it(small_study):
+    decision = (
+        '[[forecasts]]\nquantity = "pressure"\nname = "gauge"\nx = 5500\ny = 9500\ntimes = [100, 200]\n'
+        "[decision]\nyear = 2\nalternatives = [{ rate = 8 }]\nlimits = { gauge = 0.2 }"
+    )
+    study = bk.Study.load(small_study("", decision))
+    at_the_end = study.ensemble()["overpressure"].sel(survey=16, x=5500, y=9500) / 1e6
+    highest = advice_of(study).alternatives.outcomes["highest gauge"]
+    assert study.evidence().h.max(axis=None) < 0.2 < at_the_end.min()
+    np.testing.assert_allclose(highest["as planned"], at_the_end, rtol=1e-5)
+    assert (highest["inject 8 Mt a year"] > 1.2 * highest["as planned"]).all()
+
+
 def test_tight_rock_passes_the_fracture_limit_and_is_not_advised_to_go_on(small_study):
     study = bk.Study.load(small_study(), **{"aquifer.permeability": 30})
     advice = advice_of(study)

@@ -61,14 +61,13 @@ def alternative_runs(study: "Study", members: Ensemble | None = None) -> dict[st
 
 def _with_its_end(study: "Study", output: Output, change: Any) -> Output:
     """Pressures and plumes peak when injection ends, which the forecast's own times would miss."""
-    if not isinstance(change, Change) or change.years is None:
+    if study.kind != "aquifer":
         return output
     return replace(output, times=on_the_clock([*output.times, _end_of(study, change)]))
 
 
-def _end_of(study: "Study", change: Change) -> float:
-    start = study.site.injection_end if change.year is None else change.year
-    return start + (change.years or 0)
+def _end_of(study: "Study", change: Change | None) -> float:
+    return change.span(study.site.injection_end)[1] if change else study.site.injection_end
 
 
 def _schedule_changes(study: "Study") -> list[tuple[str, Change | None]]:

@@ -18,14 +18,18 @@ class Change:
     rate: float | None
     years: float | None
 
+    def span(self, planned_end: float) -> tuple[float, float]:
+        """The years in which the change starts, and in which injection then ends."""
+        year = planned_end if self.year is None else self.year
+        return year, planned_end if self.years is None else year + self.years
+
     def apply(self, wells: tuple[Well, ...]) -> tuple[Well, ...]:
         """Wells that run to the plan's end go on at their last rate. A new rate is shared as the plan's is.
 
         A producer keeps its own schedule, unless that ends with the injection.
         """
         planned_end = injection_end(wells)
-        year = planned_end if self.year is None else self.year
-        end = planned_end if self.years is None else year + self.years
+        year, end = self.span(planned_end)
         turns = [edge for well in wells for period in well.periods for edge in period[:2]]
         edges = np.unique([0, year, end, *turns])
         edges = edges[edges <= max(end, year)]
