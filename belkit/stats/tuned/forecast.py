@@ -75,27 +75,27 @@ class TunedForecast(Forecaster):
     def _draw(self, x: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
         if not self.informative_:
             return np.tile(self._h.values[evenly(len(self._h.values), n, rng)], (len(x), 1, 1))
-        predicted, beyond = self._predict(x[:, : self._kept])
+        predicted, extrapolated = self._predict(x[:, : self._kept])
         keys = self._keys(x, predicted)
         stretch = np.interp(keys["data"][:, 0], *self._factors)[:, None, None] * self._stretch
         # No case shows the error of extrapolating, so there the band widens, up to threefold.
-        stretch = stretch * np.minimum(1 + 6 * beyond[..., None], 3)
+        stretch = stretch * np.minimum(1 + extrapolated[:, None, None], 3)
         return self._analogues(self._views, predicted, keys).mix(self._weights, n, stretch, rng)
 
     def _predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The regression (m, K), and how far (m, 1) `x` lies beyond the members' data, in halves of their range.
+        """The regression (m, K), and how much of it (m,) is extrapolated, in the prior's deviations.
 
-        A kernel swings wildly out there, so its chord over the last half is carried on. On a bent scale that
-        flattens, or the values would grow exponentially.
+        A kernel swings wildly beyond the members' data, so its chord over half of their range is carried on.
+        On a bent scale that flattens, or the values would grow exponentially.
         """
         edge = x.clip(*self._range)
         predicted = self._regression.predict(edge)
         beyond = 2 * (abs(x - edge) / np.ptp(self._range, axis=0)).max(axis=1, keepdims=True)
-        far = np.flatnonzero(beyond)
+        far, plain, added = np.flatnonzero(beyond), self._views[0], np.zeros_like(predicted)
         chord = predicted[far] - self._regression.predict(edge[far] - (x - edge)[far] / beyond[far])
-        straight = np.arange(predicted.shape[1]) < self._views[0].part.stop
-        predicted[far] += chord * np.where(straight, beyond[far], np.log1p(beyond[far]))
-        return predicted, beyond
+        straight = np.arange(predicted.shape[1]) < plain.part.stop
+        added[far] = chord * np.where(straight, beyond[far], np.log1p(beyond[far]))
+        return predicted + added, np.sqrt((added[:, plain.part] ** 2).sum(axis=1) / plain.pca.total)
 
     def _keys(self, x: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
         """Two senses of likeness. That of the data finds humps that leave the mean where it was."""
