@@ -25,7 +25,7 @@ from belkit.io.export import write_csv
 from belkit.plots.style import save, sign
 from belkit.project import PARAMETERS, applies, as_toml, course, read
 from belkit.report import answer, checksums, write_report
-from belkit.study.results import updated_runs
+from belkit.study.results import simulated_forecasts
 from belkit.study.study import Study
 from belkit.study.sweep import sweep
 
@@ -50,19 +50,18 @@ class _OwnKernel(AsyncKernelManager):
         await super().start_kernel(**options, env=unattended | {"MATPLOTLIBRC": _STYLE})
 
 
-def run(
-    study: Study, out: Path, grid: dict[str, list[Any]], figure_format: str, timeout: int, **machines: Any
-) -> str:
+def run(study: Study, out: Path, grid: dict[str, list[Any]], figure_format: str, timeout: int) -> str:
     """Write a complete set of results to `out`, or leave the earlier set as it was. Returns the answer in words."""
     sources = [path for path in course(study.path) if applies(path, study)]
     _refuse_to_overwrite(out, [*_LAST, *(f"notebooks/{source.name}" for source in sources)])
     print(f"Study: {study.name}", flush=True)
     inputs = checksums(study)
-    study.simulate(**machines)
-    # Here, and not in the notebooks, bad data is reported early and the runs go to the chosen machines.
+    study.simulate()
+    # Here, and not in the notebooks, so that the runs go to the chosen machines.
     with threadpool_limits(1):
-        for runs in updated_runs(study):
-            runs.build(**machines)
+        simulated_forecasts(
+            study, study.evidence(), study.settings.variance_retained, study.settings.mda_iterations
+        )
     with _draft(out) as draft:
         parameters = _parameters(study) | {"output_folder": str(draft), "figure_format": figure_format}
         notebooks = [_execute(source, parameters, draft, out, timeout) for source in sources]
@@ -134,7 +133,7 @@ def _execute(source: Path, parameters: dict[str, Any], draft: Path, out: Path, t
 
 def _check_complete(study: Study, notebooks: list[NotebookNode], draft: Path) -> None:
     files = ["summary.csv", "forecasts.csv", "forecasts.nc"]
-    files += ["decision.csv"] if "decision" in study.features else []
+    files += ["decision.csv"] if study.has("decision") else []
     missing = [name for name in files if not (draft / name).exists()]
     if not answer(notebooks):
         missing.append("answer")

@@ -10,6 +10,7 @@ import tempfile
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from belkit import __version__, project
@@ -95,28 +96,25 @@ def _study_file(options: argparse.Namespace, scratch: Path) -> Path | None:
     return copy / "study.toml"
 
 
-def _run(options: argparse.Namespace, scratch: Path) -> None:
-    from belkit.batch import run
+def _study(options: argparse.Namespace, scratch: Path) -> Any:
     from belkit.study.study import Study
-    from belkit.study.sweep import parse_grid
 
     study = Study.load(_study_file(options, scratch)).replace(**dict(options.p))
-    grid = parse_grid(study, options.sweep)
-    machines = {"workers": options.workers, "scheduler": options.scheduler}
-    print(run(study, options.out, grid, options.figures, options.timeout, **machines))
+    return study.on(options.workers, options.scheduler)
+
+
+def _run(options: argparse.Namespace, scratch: Path) -> None:
+    from belkit.batch import run
+    from belkit.study.sweep import parse_grid
+
+    study = _study(options, scratch)
+    print(run(study, options.out, parse_grid(study, options.sweep), options.figures, options.timeout))
     print(f"\nThe report is {options.out / 'report.html'}")
 
 
 def _simulate(options: argparse.Namespace, scratch: Path) -> None:
-    from belkit.study.study import Study
-
-    study = Study.load(_study_file(options, scratch)).replace(**dict(options.p))
-    if study.kind == "tables":
-        raise ValueError("There is nothing to simulate: this study's runs come from its tables.")
-    study.grid_check(options.workers, options.scheduler)
-    runs = study.prior_runs
-    new = runs.build(options.workers, options.scheduler)
-    print(f"{runs.size} members, {new} of them new, are in {runs.folder}")
+    runs = _study(options, scratch).prior_runs
+    print(f"{runs.size} members, {runs.build()} of them new, are in {runs.folder}")
 
 
 def _init(options: argparse.Namespace, scratch: Path) -> None:

@@ -60,7 +60,7 @@ def read(path: Path) -> Any:
 def unmet_needs(cell: str, study: "Study") -> list[str]:
     """What the study lacks of those things that a cell's first line names, as in `# needs: aquifer, decision`."""
     line = re.match(r"\s*(?:#|<!--) needs: ([\w, ]+)", cell)
-    return [need for need in map(str.strip, line[1].split(",")) if need not in study.features] if line else []
+    return [need for need in map(str.strip, line[1].split(",")) if not study.has(need)] if line else []
 
 
 def applies(path: Path, study: "Study") -> bool:

@@ -94,7 +94,7 @@ class Page:
         """
         start = {key: getattr(self.study.settings, key) for key in usual}
         for key in usual:
-            if key != "noise_level" or self.study.evidence().noise_level_matters:
+            if key != "noise_level" or self.study.evidence().spread.any():
                 controls[key] = slider(_SLIDERS[key][0], start[key], *_SLIDERS[key][1:], key=key)
         start |= {word: control.value for word, control in controls.items()}
 

@@ -26,7 +26,7 @@ NOISE_DRAWS = 5
 def scores(study, data, truths, folder):
     write_csv(data.iloc[0].rename("value").reset_index(), folder / "observed.csv")
     evidence = study.replace(observations=str(folder / "observed.csv")).evidence()
-    model, at = tuned(evidence).model, evidence.headlines
+    model, at = tuned(evidence).model, evidence.reported
     clean = np.repeat(data[evidence.d.columns].to_numpy(), NOISE_DRAWS, axis=0)
     observed = np.random.default_rng(0).normal(clean, evidence.noise)
     samples = np.asarray(model.sample(observed, 400))[..., at]
@@ -47,10 +47,10 @@ if __name__ == "__main__":
     study = utsira() if site == "utsira" else bk.Study.load(Path(bk.__file__).parent / "examples" / site)
     coarse, fine = (
         replace(study.runs(study.plan, refine=k), first=100_000, size=count).open(as_maps=False)
-        for k in (study.grid_check().refine, refine)
+        for k in (study.grid_check.refine, refine)
     )
     data, truths = study.plan.data(fine), study.plan.predictions(fine)
-    errors = (study.plan.predictions(coarse) - truths).iloc[:, study.evidence().headlines]
+    errors = (study.plan.predictions(coarse) - truths).iloc[:, study.evidence().reported]
     print(
         "Members' error:\n",
         pd.DataFrame({"mean": errors.mean(), "rms": np.sqrt((errors**2).mean())}).round(3),

@@ -22,7 +22,7 @@ def trials(seed, store):
     """For each truth: its leakage (2,), the posterior's (POSTERIOR, 2), and the prior's (200, 2)."""
     study, rng = utsira(seed=seed).replace(**{"aquifer.refine": 1}), np.random.default_rng(seed)
     evidence = study.evidence()
-    model, at = ModelUpdate(study, evidence, study.settings.variance_retained).model, evidence.headlines
+    model, at = ModelUpdate(study, evidence, study.settings.variance_retained).model, evidence.reported
     without_maps = replace(study.experiment, recording=replace(study.usual_recording, surveys=()))
     quick = replace(study.prior_runs, model=without_maps, root=store)
     unseen = replace(quick, first=200, size=TRUTHS).open()

@@ -22,6 +22,7 @@ from scipy.ndimage import gaussian_filter
 import belkit as bk
 from belkit.stats.scores import coverage, crps
 from belkit.study import plumes
+from belkit.study.parallel import Machines
 from belkit.study.smoother import Smoother
 from belkit.study.surveys import observed_survey_data
 from belkit.study.unknowns import gaussian_values
@@ -69,7 +70,7 @@ def site(folder, monitoring, members):
 
 
 def quietly(runs):
-    runs.build(workers=1, progress=lambda *_: None)
+    replace(runs, machines=Machines(1)).build(progress=lambda *_: None)
     return runs.open(as_maps=False)
 
 

@@ -1,7 +1,12 @@
 """Small studies of each kind that the notebooks and figures must serve."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
+
+from belkit.study.table_settings import TableSettings
+from belkit.study.tables import load_tables
 
 LICENSED = """
 [fluids]
@@ -38,7 +43,11 @@ extra_years = [5]
 limits = { "outside the licence" = 60 }
 """
 MODEL = """
-import numpy as np, xarray as xr
+from types import SimpleNamespace
+
+import numpy as np
+from belkit.study.table_settings import TableSettings
+from belkit.study.tables import load_tables, xarray as xr
 
 def run(member):
     t = np.arange(1.0, 21)
@@ -95,3 +104,9 @@ def tables(folder):
         'forecasts = { path = "runs.csv", after = 2024-06-01 }\nobservations = "measured.csv"\n'
     )
     return folder / "study.toml"
+
+
+def read_study_tables(settings, folder):
+    """The evidence that these [tables] give before a noise level is chosen, with the parameters beside it."""
+    evidence, parameters = load_tables(TableSettings(**settings), folder)
+    return SimpleNamespace(**vars(evidence), parameters=parameters)

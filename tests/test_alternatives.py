@@ -44,10 +44,10 @@ def test_when_all_break_the_limit_the_safest_leaks_least_whatever_it_earns(small
     )
     advice = advice_of(study)
     assert advice.alternatives.outcomes["injected"].iloc[0].tolist() == [80, 130, 180]
-    table = advice.after().table
+    table = advice.decision.table
     assert table["expected"].idxmax() != "close" and (table["chance_breach"] == 1).all()
     assert "safest" in advice_in_words(advice) and "“close”" in advice_in_words(advice)
-    assert advice.after(leakage_limit=None).best != "close"
+    assert advice.at(leakage_limit=None).decision.best != "close"
 
     export(study, [advice.forecast], tmp_path)
     written = pd.read_csv(tmp_path / "decision.csv")
@@ -69,14 +69,14 @@ def test_the_decision_and_the_headline_rest_on_one_forecast(small_study):
 
     leaked = advice.posterior.samples["leaked"].mean()
     even = (80 - 15) * 50 / (leaked.iloc[1] - leaked.iloc[0]) - 80
-    assert "too close to call" in advice_in_words(advice, penalty=even + 0.01)
-    assert "too close to call" not in advice_in_words(advice, penalty=even + 200)
-    sampling_alone = advice.alternatives.choose(advice.prices(), replace(advice.posterior, refits=None))
-    assert (advice.after().table["margin_error"] > 1.5 * sampling_alone.table["margin_error"]).all()
+    assert "too close to call" in advice_in_words(advice.at(penalty=even + 0.01))
+    assert "too close to call" not in advice_in_words(advice.at(penalty=even + 200))
+    sampling_alone = advice.alternatives.choose(advice.prices, replace(advice.posterior, refits=None))
+    assert (advice.decision.table["margin_error"] > 1.5 * sampling_alone.table["margin_error"]).all()
 
     evidence = advice.forecast.evidence
     useless = advice.alternatives.validate(replace(evidence, noise=1000 * evidence.noise))
-    worth = advice.alternatives.worth(advice.prices(penalty=even), useless)
+    worth = advice.alternatives.worth(advice.at(penalty=even).prices, useless)
     assert worth.value <= 3 * worth.error and worth.perfect > 0
 
 
@@ -87,11 +87,11 @@ def test_a_limit_on_any_forecast_rules_out_a_rate(small_study):
     )
     free = advice_of(bk.Study.load(small_study("", decision)))
     assert free.alternatives.outcomes["injected"].iloc[0].tolist() == [80, 44, 380]
-    assert free.after().best == "fast" and free.forecast.evidence.d.columns[-1][1] == 4
+    assert free.decision.best == "fast" and free.forecast.evidence.d.columns[-1][1] == 4
     limit = 1.3 * free.forecast.samples.max(axis=None)
     capped = advice_of(bk.Study.load(small_study("", decision + f"limits = {{ peak = {limit} }}")))
-    assert capped.after().best == "as planned"
-    shown = decision_table(capped, capped.after(), capped.posterior.samples)
+    assert capped.decision.best == "as planned"
+    shown = decision_table(capped)
     assert "ruled out" in shown["verdict"]["fast"] and shown.iloc[1, -2] == "under 1 in 30"
 
 
@@ -101,7 +101,7 @@ def test_a_short_hard_alternative_is_judged_at_its_own_peak(small_study):
         "alternatives = [{ rate = 15, years = 2 }]\nlimits = { far = 0.01 }"
     )
     advice = advice_of(bk.Study.load(small_study("", decision)))
-    assert (np.diff(advice.alternatives.outcomes["highest far"]) > 0).all() and advice.after().index == 0
+    assert (np.diff(advice.alternatives.outcomes["highest far"]) > 0).all() and advice.decision.index == 0
 
 
 def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_it(small_study):
@@ -117,10 +117,20 @@ def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_
     assert (highest["inject 8 Mt a year"] > 1.2 * highest["as planned"]).all()
 
 
+def test_a_limit_covers_every_forecast_of_its_name_and_a_rate_that_falls(small_study):
+    gauges = "".join(f'[[forecasts]]\nquantity = "pressure"\nx = {x}\ny = 9500\n' for x in (6500, 500))
+    path = small_study("", gauges + "[decision]\nextra_years = []\nlimits = { pressure = 1 }")
+    study = bk.Study.load(path, **{"wells.1.rate": [5, 0.5], "wells.1.years": [7.5, 8.5]})
+    highest = advice_of(study).alternatives.outcomes["highest pressure", "close"]
+    run = bk.simulate(*study.experiment.inputs(study.member(3)), 7.5)
+    assert highest[3] == pytest.approx(run["overpressure"].sel(x=6500, y=9500).item() / 1e6, rel=1e-5)
+    assert (highest > 3 * study.evidence().h.max(axis=1)).all()
+
+
 def test_tight_rock_passes_the_fracture_limit_and_is_not_advised_to_go_on(small_study):
     study = bk.Study.load(small_study(), **{"aquifer.permeability": 30})
     advice = advice_of(study)
-    assert (advice.after().best, advice.after().feasible) == ("close", False)
+    assert (advice.decision.best, advice.decision.feasible) == ("close", False)
     ratios = advice.posterior.samples["fracture_ratio"]
     assert ratios.ge(ratios["close"], axis=0).all(axis=None)
     assert "fracture pressure is over 29 in 30" in " ".join(answer(study, advice.forecast))
@@ -128,5 +138,5 @@ def test_tight_rock_passes_the_fracture_limit_and_is_not_advised_to_go_on(small_
 
 def test_the_safest_need_not_be_the_plan(small_study):
     decision = "[decision]\nyear = 2\nalternatives = [{ rate = 4 }]\nleakage_limit = 1\npenalty = 0\ncost = 0"
-    decision = advice_of(bk.Study.load(small_study("", decision))).after()
+    decision = advice_of(bk.Study.load(small_study("", decision))).decision
     assert (decision.best, decision.feasible) == ("inject 4 Mt a year", False)

@@ -185,7 +185,7 @@ def test_a_killed_run_resumes_and_two_at_once_share_the_work(small_study):
 def test_dask_gives_the_local_result_even_if_a_worker_dies(small_study, monkeypatch):
     distributed = pytest.importorskip("distributed")
     path = small_study(members=300)
-    local, runs = elsewhere(path).ensemble(), bk.Study.load(path).prior_runs
+    local = elsewhere(path).ensemble()
     monkeypatch.setattr(Experiment, "run", None)  # only the workers, which are other processes, can simulate
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
@@ -195,14 +195,15 @@ def test_dask_gives_the_local_result_even_if_a_worker_dies(small_study, monkeypa
             if done == 5:
                 victim.kill()
 
-        assert runs.build(scheduler=cluster.scheduler_address, progress=kill_one) == 300
+        runs = bk.Study.load(path).on(scheduler=cluster.scheduler_address).prior_runs
+        assert runs.build(kill_one) == 300
         assert victim.exitcode
     xr.testing.assert_identical(runs.open(), local)
 
 
 def test_a_cluster_that_closes_gives_a_message(small_study):
     distributed = pytest.importorskip("distributed")
-    runs = bk.Study.load(small_study(members=5000)).prior_runs
+    study = bk.Study.load(small_study(members=5000))
     options = {
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
@@ -213,6 +214,5 @@ def test_a_cluster_that_closes_gives_a_message(small_study):
         distributed.LocalCluster(n_workers=1, **options) as cluster,
         pytest.raises(ValueError, match="is closed"),
     ):
-        runs.build(
-            scheduler=cluster.scheduler_address, progress=lambda done, _: done == 3 and cluster.close()
-        )
+        runs = study.on(scheduler=cluster.scheduler_address).prior_runs
+        runs.build(lambda done, _: done == 3 and cluster.close())

@@ -30,7 +30,7 @@ def test_netcdf_has_every_sample_and_a_wide_csv_has_percentiles(tmp_path, times)
         )
 
 
-def test_a_very_wide_forecast_is_sampled_whole_and_validated_on_its_headlines(tmp_path):
+def test_a_very_wide_forecast_is_sampled_whole_and_validated_on_its_reported(tmp_path):
     z = np.random.default_rng(0).normal(size=(40, 1))
     np.save(tmp_path / "d.npy", z * np.ones(3))
     np.save(tmp_path / "h.npy", z * np.linspace(1, 2, 2500))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import belkit as bk
+from belkit.study.alternatives import Alternatives
 from belkit.study.answer import answer
 from belkit.study.forecasts import tuned
 from belkit.study.results import all_forecasts, decision_of
@@ -57,7 +58,7 @@ def test_a_linear_simulator_gives_the_exact_posterior_and_a_decision(folder):
     for forecast in all_forecasts(study, evidence, 0.9, 4):
         assert forecast.samples.mean().item() == pytest.approx(5 * (100 + evidence.d_obs.item()), abs=40)
         assert forecast.samples.std().item() == pytest.approx(100 / np.sqrt(2), rel=0.2)
-    assert decision_of(study, tuned(evidence)).after().best == "rate = 2.5"
+    assert decision_of(study, tuned(evidence)).decision.best == "rate = 2.5"
 
 
 def test_editing_the_file_makes_a_new_ensemble_and_a_failure_is_named(folder):
@@ -87,6 +88,54 @@ def test_a_simulator_needs_no_decision(folder):
     study = bk.Study.load(folder, members=30)
     words = " ".join(answer(study, tuned(study.evidence())))
     assert "“total” at time 5" in words and "advice" not in words
+
+
+def test_an_imported_file_is_read_afresh_after_an_edit_and_in_another_study(folder):
+    def factor(home, value):
+        (home / "physics").mkdir(parents=True, exist_ok=True)
+        (home / "physics" / "rock.py").write_text(f"FACTOR = {value}")
+        model = MODEL.replace('member["k"] + 0', 'rock.FACTOR * member["k"] + 0')
+        (home / "model.py").write_text(f"from physics import rock{model}")
+        (home / "study.toml").write_text(STUDY)
+        study = bk.Study.load(home, members=30, store=str(folder / "store"))
+        return set((study.evidence().d.iloc[:, 0] / study.parameters()["k"]).round(6))
+
+    assert [factor(folder, 1), factor(folder, 1000), factor(folder / "other", 20)] == [{1}, {1000}, {20}]
+
+
+def test_each_alternative_is_read_to_its_own_end(folder):
+    (folder / "model.py").write_text(MODEL.replace("linspace(0, 10,", 'linspace(0, member["years"],'))
+    alternatives = [{"name": str(years), "parameters": {"years": years}} for years in (4, 20)]
+    changes = {
+        "parameters.years": 10,
+        "forecasts": [{"quantity": "total"}],
+        "decision.alternatives": alternatives,
+    }
+    study = bk.Study.load(folder, members=30, **changes)
+    outcomes = Alternatives.simulate(study).outcomes
+    for measure in "profit", "highest total":
+        np.testing.assert_allclose(outcomes[measure], np.outer(2 * study.parameters()["k"], [10, 4, 20]))
+
+
+def test_lists_and_wildcards_are_drawn_and_each_member_gets_its_own_copy(folder):
+    for name in "a", "bb":
+        (folder / f"{name}.map").write_text(name)
+    level = '(member["layers"].append(1) or sum(member["layers"]) + len(member["file"]))'
+    (folder / "model.py").write_text(MODEL.replace('member["k"] + 0', f"{level} + 0"))
+    changes = {"parameters.layers": [2, {"uniform": [0, 1]}], "parameters.file": {"choice": ["*.map"]}}
+    study = bk.Study.load(folder, members=30, **changes)
+    drawn = study.parameters()
+    assert set(drawn["file"]) == {"a.map", "bb.map"}
+    np.testing.assert_allclose(study.evidence().d.iloc[:, 0], 3 + drawn["layers.2"] + drawn["file"].str.len())
+    (folder / "a.map").write_text("edited")
+    assert not study.replace().prior_runs.is_stored()
+
+
+def test_masses_in_another_unit_are_not_priced(folder):
+    masses = '"injected": ("time", total, {"units": "kg"}), "leaked": ("time", 0 * total), "profit":'
+    (folder / "model.py").write_text(MODEL.replace('"profit":', masses))
+    with pytest.raises(ValueError, match="injected in Mt, but it is in kg"):
+        bk.Study.load(folder, **{"decision.leakage_limit": 1}).simulate()
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_a_notebook_is_clean_and_uses_only_public_names(path):
     assert not any(cell.get("outputs") for cell in cells), "strip the outputs before committing"
     for cell in cells:
         if cell.cell_type == "code":
-            assert not re.search(r"[. ]_[a-z]|study\.(kind|features)", cell.source)
+            assert not re.search(r"[. ]_[a-z]|study\.(kind|has)|if evidence", cell.source)
             ast.parse(cell.source)
         elif "report" in cell.metadata.get("tags", []):
             assert not re.search(r"\b([Ww]e|[Oo]ur|[Yy]ou|slider|notebook|built-in)\b", cell.source)
@@ -95,7 +95,7 @@ def test_the_smoother_is_shown_and_answers_if_the_study_asks_for_it(run, tmp_pat
 
 def test_where_nothing_leaks_nothing_is_calibrated_or_decided(run, small_study):
     report = "".join(run(path, course_studies.sealed(small_study))[1] for path in COURSE)
-    assert "No member leaks" in report and "no band to test" in report
+    assert "No member leaks" in report and "cannot narrow it" in report
     assert not re.search(r"\bnan\b|100%|advice|unseen truths that each", report)
 
 

@@ -25,7 +25,7 @@ def forecast_at(times, scale=1.0):
     columns = pd.MultiIndex.from_product([["mass $x$ [kg]"], times], names=["quantity", "time"])
     h = pd.DataFrame(scale * np.arange(101.0)[:, None].repeat(len(times), 1), columns=columns)
     last = np.array([len(times) - 1])
-    evidence = Evidence(h, h, h.iloc[50], np.ones(len(times)), h.iloc[60], False, last, 0, "Year", True)
+    evidence = Evidence(h, h, h.iloc[50], np.ones(len(times)), h.iloc[60], False, last, 0, "Year", h.std())
     return Forecast("DF", evidence, h.iloc[25:76], None, None)
 
 

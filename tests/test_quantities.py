@@ -1,5 +1,7 @@
 """Quantities, times and observations, against direct runs of the simulator."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from belkit.io.export import write_csv
 from belkit.stats.design import added_information
 from belkit.study import convergence
 from belkit.study.answer import answer, grid_error
+from belkit.study.dates import dates_after, years_since
 from belkit.study.forecasts import as_data_arrive, direct, esmda, summarise, tuned
 from belkit.study.monitoring import next_well_map, rank_plans
 from belkit.study.plumes import reach_chances
@@ -103,10 +106,49 @@ def test_a_file_brings_its_own_dates_and_a_stated_noise_beats_its_column(
         tmp_path / "gauge.csv", index=False
     )
     study = bk.Study.load(small_study('start_date = 2030-01-01\nobservations = "gauge.csv"', GAUGE + stated))
-    evidence, years = study.evidence(), (dates - pd.Timestamp("2030-01-01")).days / 365.2425
+    evidence, years = study.evidence(), dates.year - 2030 + (dates.dayofyear - 1) / (365 + dates.is_leap_year)
     run = bk.simulate(*study.experiment.inputs(study.member(2)), years)
     np.testing.assert_allclose(evidence.d.iloc[2], run["overpressure"].sel(x=5500, y=12500) / 1e6, atol=1e-6)
-    assert set(evidence.noise) == {noise} and not evidence.noise_level_matters
+    assert set(evidence.noise) == {noise} and not evidence.spread.any()
+
+
+@given(st.dates(date(1950, 1, 1), date(2100, 1, 1)), st.integers(0, 1_000_000))
+def test_a_date_comes_back_from_its_years_and_an_anniversary_is_whole(start, days):
+    moment = np.datetime64(start) + np.timedelta64(days, "D")
+    years = years_since(start, [moment])
+    assert dates_after(start, years) == moment and years == pytest.approx(days / 365.2425, abs=0.01)
+    if (start.month, start.day) != (2, 29):
+        assert years_since(start, [start.replace(year=start.year + days % 99)]) == days % 99
+
+
+def test_until_keeps_the_reading_on_its_date_and_is_judged_by_a_files_times(small_study, tmp_path):
+    dated = "start_date = 2030-01-01\n"
+    study = bk.Study.load(small_study(dated, GAUGE + "every = 1\nuntil = 2040-01-01"))
+    assert study.plan.instruments[0].times.tolist() == list(range(1, 11))
+
+    (tmp_path / "gauge.csv").write_text("date,pressure\n2031-01-01,0.4\n2055-01-01,0\n2070-01-01,0")
+    study = bk.Study.load(small_study(dated + 'observations = "gauge.csv"', GAUGE + "until = 2060-01-01"))
+    assert study.plan.instruments[0].times.tolist() == [1, 25]
+    with pytest.raises(ValueError, match="later than"):
+        study.replace(**{"monitoring.1.until": 0.5}).simulate()
+    assert not list(tmp_path.glob("store/*/*.nc"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"wells.1.rate": {"normal": [0.5, 0.4]}}, "inject in some members and produce in others"),
+        ({"wells.1.start": {"uniform": [2030, 2032]}, "start_date": "2030-01-01"}, "calendar year"),
+        ({"forecasts": [{"quantity": "mass_outside", "polygon": {"choice": ["a", "b"]}}]}, "polygon cannot"),
+        ({"faults": [{"line": {"uniform": [1, 2]}, "multiplier": 0}]}, "points cannot"),
+        ({"prior.rock_correlation": {"uniform": [0, 1]}, "prior.porosity": False}, "would be ignored"),
+        ({"prior.porosity.mean_share": {"uniform": [0, 1.5]}}, "between 0 and 1"),
+    ],
+)
+def test_a_senseless_distribution_is_refused_before_any_run(small_study, tmp_path, changes, message):
+    with pytest.raises(ValueError, match=message):
+        bk.Study.load(small_study(), **changes).simulate()
+    assert not list(tmp_path.glob("store/*/*.nc"))
 
 
 def test_only_what_was_not_recorded_needs_a_simulation(small_study, monkeypatch):

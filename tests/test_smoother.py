@@ -74,7 +74,7 @@ def test_a_bent_model_is_followed_into_the_tail_and_decides(tmp_path):
     misfits = forecast.model.misfits()["P50"]
     assert len(misfits) == 5 and misfits.iloc[0] > 15 and misfits.iloc[-1] < 1
     advice = results.decision_of(study, forecast)
-    assert (advice.before().best, advice.after().best) == ("as planned", "bet")
+    assert (advice.alternatives.choose(advice.prices).best, advice.decision.best) == ("as planned", "bet")
     np.testing.assert_allclose(advice.posterior.samples["value", "bet"], forecast.samples.iloc[:, 0] - 1.2)
 
 
@@ -159,5 +159,5 @@ def test_the_grids_error_is_carried_into_the_forecast(surveyed, monkeypatch):
 
     smoother = Smoother(surveyed, surveyed.evidence(), 2)
     plain = smoother.forecast().samples
-    monkeypatch.setattr(Study, "grid_check", lambda study: Check(study, 1, 3))
+    monkeypatch.setitem(vars(surveyed), "grid_check", Check(surveyed, 1, 3))
     pd.testing.assert_frame_equal(smoother.forecast().samples, plain + 1000)

@@ -126,7 +126,8 @@ def test_the_built_in_aquifer_is_synthetic_and_of_utsiras_kind():
     assert "ynthetic" in study.name and 5000 < aquifer.inside.sum() < 6000
     assert aquifer.top[aquifer.locate(448017, 6442186)] == pytest.approx(1012)
     assert len(bk.find_traps(aquifer).table) > 10
-    assert "published counterpart" in study.features - study.replace(**{"wells.1.rate": 5}).features
+    assert study.has("published counterpart")
+    assert not study.replace(**{"wells.1.rate": 5}).has("published counterpart")
 
 
 def test_the_drogon_pair_runs_as_a_study(reference_data, tmp_path):

@@ -8,10 +8,10 @@ import openpyxl
 import pandas as pd
 import pytest
 import xarray as xr
+from course_studies import read_study_tables
 
 from belkit.io.ensembles import read_observed, read_parameters, read_table
 from belkit.io.source import Source
-from belkit.study.tables import TableSettings, load_tables
 
 X = np.random.default_rng(0).uniform(1, 2, 24).round(3)
 YEAR = 365 * 86400
@@ -29,7 +29,7 @@ def write(tmp_path):
 
 
 def load(folder, **settings):
-    return load_tables(TableSettings(**settings), folder)
+    return read_study_tables(settings, folder)
 
 
 def quantities(frame):

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+from course_studies import read_study_tables
 
 from belkit.io.ensembles import read_observed, read_table
 from belkit.io.source import Source
-from belkit.study.tables import TableSettings, load_tables
 
 SLOPES = np.random.default_rng(0).uniform(1, 2, 24).round(3)
 NAMES = [f"run_{i}" for i in range(24)]
@@ -31,7 +31,7 @@ def load(tmp_path):
     def load(files=None, **changes):
         for name, content in (files or {}).items():
             (tmp_path / name).write_text(content if isinstance(content, str) else content.to_csv(index=False))
-        return load_tables(TableSettings.model_validate(STUDY | changes), tmp_path)
+        return read_study_tables(STUDY | changes, tmp_path)
 
     return load
 
@@ -48,8 +48,8 @@ def test_observations_are_matched_by_label_and_their_gaps_counted(load):
     assert list(tables.d_obs) == [1.5, 3, 4.5, 3.5, 7.5]
     assert list(tables.h) == [("leak [Mt]", 10), ("leak [Mt]", 20)]
     assert tables.notes == ("1 of 6 data values have no observation (a gap, or weight 0) and were skipped.",)
-    assert tables.noise.isna().all()
-    assert (tables.time_label, tables.truth, tables.synthetic) == ("Time [years]", None, False)
+    assert np.isnan(tables.noise).all()
+    assert (tables.time_label, tables.truth, tables.real) == ("Time [years]", None, True)
 
 
 def test_members_are_matched_by_name_in_any_order_or_spelling(load):
@@ -64,7 +64,7 @@ def test_members_are_matched_by_name_in_any_order_or_spelling(load):
 
 def test_a_held_out_member_leaves_the_ensemble_and_is_the_truth(load):
     tables = load(observations={"member": "run_5"})
-    assert tables.synthetic and len(tables.h) == 23 and "run_5" not in tables.d.index
+    assert not tables.real and len(tables.h) == 23 and "run_5" not in tables.d.index
     np.testing.assert_allclose(tables.truth, SLOPES[5] + np.array([20, 40]))
     np.testing.assert_allclose(tables.d_obs["p [bar]"], SLOPES[5] * np.array([1, 2, 3]))
 
@@ -152,8 +152,7 @@ def test_a_covariance_is_matched_by_the_labels_of_its_rows_and_columns(load):
         "c.csv": ",p_2,p_3,p_1\np_1,0.5,0,1\np_2,4,0,0.5\np_3,0,9,0\n",
     }
     tables = load(files, covariance="c.csv")
-    assert tables.noise.to_numpy().tolist() == [[1, 0.5], [0.5, 4]]
-    assert tables.noise.index.equals(tables.d.columns)
+    assert tables.noise.tolist() == [[1, 0.5], [0.5, 4]]
 
 
 def test_bare_arrays_are_matched_by_order_and_the_report_says_so(load, tmp_path):
@@ -181,7 +180,7 @@ def test_libya_needs_four_lines(reference_data):
         observations = { member = 11 }
         time_unit = "days"
     """
-    tables = load_tables(TableSettings(**tomllib.loads(study)), reference_data / "libya")
+    tables = read_study_tables(tomllib.loads(study), reference_data / "libya")
     raw = scipy.io.loadmat(reference_data / "libya" / "PriorData.mat", simplify_cells=True)
     history = raw["HistoricalStruct"]["data"]
     np.testing.assert_array_equal(tables.d["P3 OIL(stb/day)"], np.delete(history, 11, axis=0)[:, :, 2])
@@ -196,7 +195,7 @@ def test_pest_uses_the_weighted_observations_with_one_over_weight_as_noise(refer
         "freyberg6_run_ies.obs_data.csv",
     )
     forecasts = {"path": ensemble, "quantities": "*water"}
-    tables = load_tables(TableSettings(data=ensemble, forecasts=forecasts, observations=table), folder)
+    tables = read_study_tables({"data": ensemble, "forecasts": forecasts, "observations": table}, folder)
     used = pd.read_csv(folder / table, index_col=0).query("weight > 0")
     assert [f"{name}_{time:%Y%m%d}" for name, time in tables.d] == list(used.index)
     np.testing.assert_allclose(tables.d, pd.read_csv(folder / ensemble)[used.index])

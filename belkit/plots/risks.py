@@ -13,7 +13,7 @@ from belkit.plots.style import OBSERVED, POSTERIOR, PRIOR, finish, ink, label, p
 from belkit.stats import decisions
 from belkit.stats.decisions import Decision
 from belkit.study.evidence import Evidence
-from belkit.study.forecasts import Forecast, last_headlines
+from belkit.study.forecasts import Forecast, last_reported
 from belkit.study.sentences import band, chance, describe, when
 
 _MOST_PANELS = 6
@@ -77,7 +77,7 @@ def arrival(table: pd.DataFrame, evidence: Evidence, ax: Any = None) -> Figure:
             if (own := verdicts == name).any():
                 _ranges(ax, places[own], bands[own].T, colour, 0.6, name)
         _name_rows(ax, ["no data", *(f"to {when(evidence, time)}" for time in rows["data_until"].iloc[1:])])
-        column = last_headlines(evidence)[rows["quantity"].iloc[0]]
+        column = last_reported(evidence)[rows["quantity"].iloc[0]]
         _truth(ax, evidence, column)
         label(ax, describe(evidence, evidence.h.columns[column]), evidence.unit(rows["quantity"].iloc[0]))
     return finish(axes, "Each forecast's 80% band, and the verdict on the prior, as the data came in.")
@@ -145,8 +145,8 @@ def sweep(table: pd.DataFrame, parameters: Sequence[str], ax: Any = None) -> Fig
 
 def _reported(evidence: Evidence) -> list[int]:
     """Positions in `h`: each quantity's last reported value or, if there is one quantity, its first too."""
-    varying = [int(k) for k in evidence.headlines if np.ptp(evidence.target.iloc[:, k]) > 0]
-    last = list({evidence.h.columns[k][0]: k for k in varying or evidence.headlines}.values())
+    varying = [int(k) for k in evidence.reported if np.ptp(evidence.target.iloc[:, k]) > 0]
+    last = list({evidence.h.columns[k][0]: k for k in varying or evidence.reported}.values())
     return sorted({*varying[:1], *last}) if len(last) == 1 else last[:_MOST_PANELS]
 
 

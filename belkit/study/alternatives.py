@@ -1,7 +1,7 @@
 """The decision: each alternative's outcomes on the same members, their value, and the limits."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,7 @@ from belkit.study.ensemble import Ensemble
 from belkit.study.evidence import Evidence
 from belkit.study.forecasts import SAMPLES, Forecast, tuned
 from belkit.study.settings import DecisionSettings
-
-if TYPE_CHECKING:
-    from belkit.study.study import Study
+from belkit.study.study import Study
 
 _REFITS = 8
 
@@ -44,13 +42,15 @@ class Alternatives:
     lower: dict[str, float]
 
     @classmethod
-    def simulate(cls, study: "Study", members: Ensemble | None = None) -> "Alternatives":
+    def simulate(cls, study: Study, members: Ensemble | None = None) -> "Alternatives":
         """Run every alternative on the study's members, or on other `members`, unless they are stored."""
-        columns, lower, change_of = {}, {}, changes(study)
-        for name, runs in alternative_runs(study, members).items():
-            stored = runs.open(as_maps=False)
-            for measure, output in measures(study, change_of[name]).items():
-                columns[measure, name] = output.read(stored).max(axis=1)
+        columns: dict[tuple[str, str], pd.Series] = {}
+        lower = {}
+        for name, change in changes(study).items():
+            stored = alternative_runs(study, members or study.prior_runs, change).open(as_maps=False)
+            for measure, output in measures(study, change):
+                highest = output.read(stored).max(axis=1)
+                columns[measure, name] = np.maximum(highest, columns.get((measure, name), -np.inf))
                 lower[measure] = output.quantity.lower
         if not columns:
             raise ValueError("The study has no decision. Give alternatives or limits under [decision].")
@@ -172,29 +172,31 @@ class Alternatives:
 
         They keep their ranks, and the other alternatives move along with them.
         """
-        h, ranks = forecast.evidence.h, (np.arange(len(samples)) + 0.5) / len(samples)
-        for quantity in h.columns.unique(0):
-            for members, stated in _last_and_highest(h[quantity], forecast.samples[quantity]):
-                for measure in self.lower:
-                    if np.ptp(members) and np.array_equal(members, self.outcomes[measure].iloc[:, 0]):
-                        values = samples[measure].to_numpy()
-                        own = values[:, :1]
-                        wanted = np.quantile(stated, ranks, method="inverted_cdf")[
-                            own.argsort(axis=0).argsort(axis=0)
-                        ]
-                        # An alternative with less of a mass or a pressure has less of the correction.
-                        share = np.divide(
-                            values,
-                            own,
-                            out=np.ones_like(values),
-                            where=(own > values) & (self.lower[measure] == 0),
-                        )
-                        samples[measure] = np.maximum(values + share * (wanted - own), self.lower[measure])
+        h, stated = forecast.evidence.h, forecast.samples
+        for quantity, pick, measure in product(h.columns.unique(0), (_last, _highest), self.lower):
+            members = pick(h[quantity])
+            if np.ptp(members) and np.array_equal(members, self.outcomes[measure].iloc[:, 0]):
+                samples[measure] = _moved(
+                    samples[measure].to_numpy(), pick(stated[quantity]), self.lower[measure]
+                )
         return samples
 
 
-def _last_and_highest(members: pd.DataFrame, samples: pd.DataFrame) -> list[tuple[Any, Any]]:
-    return [(members.iloc[:, -1], samples.iloc[:, -1]), (members.max(axis=1), samples.max(axis=1))]
+def _last(values: pd.DataFrame) -> pd.Series:
+    return values.iloc[:, -1]
+
+
+def _highest(values: pd.DataFrame) -> pd.Series:
+    return values.max(axis=1)
+
+
+def _moved(values: np.ndarray, stated: pd.Series, lower: float) -> np.ndarray:
+    """`values` (samples, alternatives), moved so that the first column has the distribution of `stated`."""
+    own = values[:, :1]
+    ranks = (own.argsort(axis=0).argsort(axis=0) + 0.5) / len(own)
+    # An alternative with less of a mass or a pressure has less of the correction.
+    share = np.divide(values, own, out=np.ones_like(values), where=(own > values) & (lower == 0))
+    return np.maximum(values + share * (np.quantile(stated, ranks, method="inverted_cdf") - own), lower)
 
 
 def all_leakage(outcomes: pd.DataFrame) -> pd.DataFrame:

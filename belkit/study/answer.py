@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from belkit.stats.decisions import Decision
 from belkit.study.alternatives import all_leakage
 from belkit.study.choices import changes
 from belkit.study.forecasts import Forecast
@@ -17,18 +16,12 @@ def answer(study: Study, forecast: Forecast) -> list[str]:
     evidence, items = forecast.evidence, [case(study)]
     if forecast.falsified:
         items.append(verdict(evidence.falsification))
-    decision = study.settings.decision
-    if (
-        study.kind == "aquifer"
-        or decision.alternatives
-        or decision.limits
-        or decision.leakage_limit is not None
-    ):
+    if study.has("alternatives or limits"):
         advice = decision_of(study, forecast)
-        items += [advice_in_words(advice)] if "decision" in study.features else []
+        items += [advice_in_words(advice)] if study.has("decision") else []
         items += risks(advice) + _leakage_of_choice(advice)
     forecasts = forecast_in_words(forecast)
-    if "decision" in study.features:
+    if study.has("decision"):
         forecasts[0] = (
             f"These forecasts are for the alternative “{next(iter(changes(study)))}”. {forecasts[0]}"
         )
@@ -46,7 +39,7 @@ def answer(study: Study, forecast: Forecast) -> list[str]:
 def case(study: Study) -> str:
     """The site and the plan."""
     if study.kind == "tables":
-        return f"{study.name}: an ensemble of {len(study.tables.d):,} members, read from tables."
+        return f"{study.name}: an ensemble of {len(study.parameters()):,} members, read from tables."
     if study.kind == "simulator":
         return f"{study.name}: {study.settings.members:,} members, simulated by {study.settings.simulator}."
     site, end = study.site, study.site.injection_end
@@ -62,9 +55,9 @@ def case(study: Study) -> str:
     )
 
 
-def advice_in_words(advice: Advice, **terms: float) -> str:
+def advice_in_words(advice: Advice) -> str:
     """The choice, how sure it is, and the prices that it rests on."""
-    decision, prices, count = advice.after(**terms), advice.prices(**terms), len(advice.forecast.evidence.d)
+    decision, prices, count = advice.decision, advice.prices, len(advice.forecast.evidence.d)
     row, unit = decision.table.loc[decision.best], "" if prices.value else " million EUR"
     if not decision.feasible:
         return (
@@ -92,24 +85,21 @@ def advice_in_words(advice: Advice, **terms: float) -> str:
 
 def risks(advice: Advice) -> list[str]:
     """The chance of passing each limit, under the chosen alternative."""
-    breaches, count = advice.breaches(), len(advice.forecast.evidence.d)
-    if breaches.empty:
-        return []
-    chosen = advice.after().best if len(breaches) > 1 else breaches.index[0]
-    limits = advice.alternatives.limited(advice.prices())
+    chosen, count = advice.decision.best, len(advice.forecast.evidence.d)
     parts = [
-        f"{_limit_in_words(advice, name, limits[name][1])} is {chance(share, count)}"
-        for name, share in breaches.loc[chosen].items()
+        f"{_limit_in_words(advice, *limit)} is {chance(shares[chosen], count)}"
+        for limit, shares in advice.breaches.items()
     ]
-    opening = f"With “{chosen}”, the" if len(breaches) > 1 else "The"
-    return [f"{opening} chance of ever passing {'; that of passing '.join(parts)}."]
+    opening = f"With “{chosen}”, the" if advice.study.has("decision") else "The"
+    return [f"{opening} chance of passing {'; that of passing '.join(parts)}."] if parts else []
 
 
-def worth_in_words(advice: Advice, **terms: float) -> str:
-    worth, unit = advice.worth(**terms), "" if advice.prices().value else " million EUR"
+def worth_in_words(advice: Advice) -> str:
+    worth, unit = advice.worth, "" if advice.prices.value else " million EUR"
+    before = advice.alternatives.choose(advice.prices).best
     data, perfect = plus_minus(worth.value, worth.error), plus_minus(worth.perfect, worth.perfect_error)
     words = (
-        f"Before the data, the choice was “{advice.before(**terms).best}”. On average over unseen truths, monitoring "
+        f"Before the data, the choice was “{before}”. On average over unseen truths, monitoring "
         f"of this kind is worth {data}{unit} to the decision, and perfect information {perfect}."
     )
     if min(worth.value, worth.perfect) < -2 * max(worth.error, worth.perfect_error):
@@ -117,15 +107,14 @@ def worth_in_words(advice: Advice, **terms: float) -> str:
     return words
 
 
-def decision_table(
-    advice: Advice, decision: Decision, outcomes: pd.DataFrame | None = None, **terms: float
-) -> pd.DataFrame:
-    """The table that a choice follows from, for the prior's members or for other `outcomes`."""
-    prices, table, count = advice.prices(**terms), decision.table, len(advice.alternatives.outcomes)
+def decision_table(advice: Advice) -> pd.DataFrame:
+    """The table that the choice follows from."""
+    decision, prices, count = advice.decision, advice.prices, len(advice.alternatives.outcomes)
+    table = decision.table
     unit = "" if prices.value else " [million EUR]"
     shown = pd.DataFrame(index=table.index)
     if not prices.value:
-        leaked = all_leakage(advice.alternatives.outcomes if outcomes is None else outcomes)
+        leaked = all_leakage(advice.posterior.samples)
         shown["leaked by the end [Mt]"] = ["{1} ({0} to {2})".format(*band(leaked[name])) for name in leaked]
     shown[f"expected value{unit}"] = [
         number(value, table["margin_error"].max()) for value in table["expected"]
@@ -138,9 +127,9 @@ def decision_table(
         chance(share, count) if allowed or not decision.feasible else ""
         for share, allowed in zip(table["chance_best"], table["allowed"], strict=True)
     ]
-    for name, (values, limit) in advice.alternatives.limited(prices, outcomes).items():
-        shown[f"chance of passing {_limit_in_words(advice, name, limit)}"] = [
-            chance(share, count) for share in (values > limit).mean()
+    for limit, shares in advice.breaches.items():
+        shown[f"chance of passing {_limit_in_words(advice, *limit)}"] = [
+            chance(each, count) for each in shares
         ]
     shown["verdict"] = np.where(table["allowed"], "", f"ruled out: over {prices.max_chance:.0%}")
     shown.loc[decision.rivals, "verdict"] = "too close to call"
@@ -150,13 +139,13 @@ def decision_table(
 
 def grid_error(study: Study, forecast: Forecast) -> tuple[str, pd.DataFrame]:
     """What the grid check did, and its error in each reported value beside the forecast's band."""
-    check, evidence = study.grid_check(), forecast.evidence
+    check, evidence = study.grid_check, forecast.evidence
     size = min(study.aquifer.spacing)
     words = f"The members ran on cells of {size / check.refine:,.0f} m."
     if not check.finer:
         return f"{words} The grid's error was not checked, so the bands leave it out.", pd.DataFrame()
-    errors = check.errors(study.plan, study.plan.predictions)[1].iloc[:, evidence.headlines]
-    low, high = np.percentile(forecast.samples.iloc[:, evidence.headlines], [10, 90], axis=0)
+    errors = check.errors(study.plan, study.plan.predictions)[1].iloc[:, evidence.reported]
+    low, high = np.percentile(forecast.samples.iloc[:, evidence.reported], [10, 90], axis=0)
     table = pd.DataFrame(
         {
             "unit": [evidence.unit(quantity) for quantity, _ in errors],
@@ -175,7 +164,7 @@ def grid_error(study: Study, forecast: Forecast) -> tuple[str, pd.DataFrame]:
 
 def _leakage_of_choice(advice: Advice) -> list[str]:
     """The forecasts are for the study's plan, so a choice that departs from it needs its own figure."""
-    decision = advice.after()
+    decision = advice.decision
     if not decision.index or advice.study.kind != "aquifer":
         return []
     leaked = all_leakage(advice.posterior.samples)[decision.best]

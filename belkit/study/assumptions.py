@@ -1,7 +1,7 @@
 """A study as its reader needs it: what it has, every setting with its unit, and the files that it reads."""
 
 import glob
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from belkit.io.source import Source
-from belkit.study.choices import changes
+from belkit.study.choices import changes, measures
 from belkit.study.distributions import Distribution, options
 from belkit.study.fields import lengths, random_fields
 from belkit.study.settings import Settings
@@ -43,30 +43,27 @@ _UNITS = {
 _UNIT_OF = {name: unit for unit, names in _UNITS.items() for name in names.split()}
 # With these as they are built in, the well is the paper's, and the aquifer Utsira or its stand-in.
 _PAPERS = "wells", "faults", "legacy_wells", "monitoring", "forecasts", "migration_years", "observations"
-_FILE_KEYS = (
-    "top base thickness porosity permeability atlas line polygon surveyed observations path simulator_inputs"
-)
+_FILE_KEYS = "top base thickness porosity permeability atlas line polygon surveyed observations path"
 
 
-def features(study: "Study") -> set[str]:
-    settings, aquifer = study.settings, study.kind == "aquifer"
-    uncertain = study.tables.parameters is not None if study.kind == "tables" else bool(study.prior.uncertain)
-    fields = aquifer and bool(random_fields(settings.prior))
-    has = {
-        "aquifer": aquifer,
-        "simulator": study.kind != "tables",
-        "fields": fields,
-        "parameters": uncertain,
-        "unknowns": uncertain or fields,
-        "decision": study.kind != "tables" and len(changes(study)) > 1,
-        "surveys": aquifer and any(entry.quantity in ("plume", "outline") for entry in settings.monitoring),
-        "map forecasts": aquifer
-        and any(entry.quantity in ("plume", "outline") for entry in settings.forecasts),
-        "resimulation": settings.resimulate,
-        "published counterpart": aquifer
-        and all(getattr(settings, key) == getattr(Settings(), key) for key in _PAPERS),
-    }
-    return {name for name, present in has.items() if present}
+# What a study may have. A notebook's cell can ask for any of these.
+FEATURES: dict[str, Callable[["Study"], Any]] = {
+    "aquifer": lambda study: study.kind == "aquifer",
+    "simulator": lambda study: study.kind != "tables",
+    "fields": lambda study: study.has("aquifer") and random_fields(study.settings.prior),
+    "parameters": lambda study: study.prior.uncertain if study.has("simulator") else study.parameters().size,
+    "unknowns": lambda study: study.has("fields") or study.has("parameters"),
+    "decision": lambda study: study.has("simulator") and len(changes(study)) > 1,
+    "alternatives or limits": lambda study: study.has("simulator") and measures(study, None),
+    "map forecasts": lambda study: study.has("simulator") and study.plan.maps,
+    "varying forecasts": lambda study: study.evidence().varying,
+    "data over time": lambda study: study.evidence().d.columns.get_level_values("time").notna().any(),
+    "resimulation": lambda study: study.settings.resimulate,
+    "published counterpart": lambda study: (
+        study.has("aquifer")
+        and all(getattr(study.settings, key) == getattr(Settings(), key) for key in _PAPERS)
+    ),
+}
 
 
 def table(study: "Study") -> pd.DataFrame:
@@ -97,7 +94,7 @@ def table(study: "Study") -> pd.DataFrame:
 
 
 def files(study: "Study") -> list[Path]:
-    patterns = [str(study.settings.simulator).rpartition(":")[0]]
+    patterns = list(map(str, study.external.inputs)) if study.kind == "simulator" else []
     for name, value in _flatten(study.settings):
         if name.rpartition(".")[2] in _FILE_KEYS.split():
             named = value if isinstance(value, tuple) else options(value)
@@ -128,14 +125,10 @@ def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return f"[{', '.join(map(_text, value))}]"
     if isinstance(value, Distribution):
         return f"{value.kind} {_text(value.values)}"
-    return (
-        f"{value:.10g}"
-        if isinstance(value, float)
-        else str(value).lower()
-        if isinstance(value, bool)
-        else str(value)
-    )
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return str(value).lower() if isinstance(value, bool) else str(value)

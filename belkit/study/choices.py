@@ -3,11 +3,14 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from belkit.io.names import no_such
+from belkit.study.dates import on_the_clock
 from belkit.study.ensemble import Ensemble
 from belkit.study.outputs import Output
-from belkit.study.plan import resolve
-from belkit.study.recording import Recording, on_the_clock
+from belkit.study.plan import refuse_times_outside, resolve
+from belkit.study.recording import Recording
 from belkit.study.schedules import Change
 from belkit.study.settings import AlternativeSettings, Entry
 
@@ -28,42 +31,60 @@ def changes(study: "Study") -> dict[str, Any]:
     return dict(named)
 
 
-def measures(study: "Study", change: Any) -> dict[str, Output]:
-    """What the decision reads of one alternative's runs. Each counts by its highest value."""
+def measures(study: "Study", change: Any) -> list[tuple[str, Output]]:
+    """What the decision reads of one alternative's runs, by name. A measure is the highest value of its outputs."""
     decision = study.settings.decision
     if study.kind == "aquifer":
         names, end = ["injected", "leaked", "fracture_ratio"], study.end_year
         names += ["well_leaked"] if study.settings.legacy_wells else []
     else:
-        names, end = [decision.value] if decision.value else [], float(study.reference()["time"][-1])
+        names, end = [decision.value] if decision.value else [], _own_times(study, change)[-1]
         if decision.leakage_limit is not None or (decision.alternatives and not decision.value):
             names += ["injected", "leaked"]
     entries = [Entry(quantity=name, times=(end,)) for name in names]
-    found = dict(zip(names, resolve(study, entries, "the decision's measure"), strict=True))
-    forecasts = {output.name: _with_its_end(study, output, change) for output in study.plan.forecasts}
-    for name in decision.limits:
-        if name not in forecasts:
-            raise ValueError(f"Under decision.limits, {no_such('forecast', name, forecasts)}")
-        found[f"highest {name}"] = forecasts[name]
-    return found
+    found = list(zip(names, resolve(study, entries, "the decision's measure"), strict=True))
+    for name, output in found:
+        if (
+            name in ("injected", "leaked")
+            and name != decision.value
+            and output.quantity.unit not in ("", "Mt")
+        ):
+            raise ValueError(
+                f"Prices and leakage_limit need {name} in Mt, but it is in {output.quantity.unit}."
+            )
+    forecasts = [output.name for output in study.plan.forecasts]
+    for name in decision.limits.keys() - set(forecasts):
+        raise ValueError(f"Under decision.limits, {no_such('forecast', name, forecasts)}")
+    limited = [output for output in study.plan.forecasts if output.name in decision.limits]
+    return found + [(f"highest {output.name}", _as_limited(study, output, change)) for output in limited]
 
 
-def alternative_runs(study: "Study", members: Ensemble | None = None) -> dict[str, Ensemble]:
-    """Each alternative on the same members. All forecasts are recorded, so that a new limit needs no new runs."""
-    members, runs = members or study.prior_runs, {}
-    for name, change in changes(study).items():
-        forecasts = [_with_its_end(study, output, change) for output in study.plan.forecasts]
-        outputs = [*measures(study, change).values(), *forecasts]
-        changed = replace(members, model=replace(members.model, change=change))
-        runs[name] = changed.recording(Recording(study.usual_recording.times), outputs) if change else members
-    return runs
+def alternative_runs(study: "Study", members: Ensemble, change: Any) -> Ensemble:
+    """One alternative on these members. All forecasts are recorded, so that a new limit needs no new runs."""
+    outputs = [output for _, output in measures(study, change)]
+    if not change:
+        return members.recording(study.usual_recording, [*study.plan.outputs, *outputs])
+    if study.kind == "aquifer":
+        outputs += [_as_limited(study, output, change) for output in study.plan.forecasts]
+    return members.changed(change).recording(Recording(study.usual_recording.times), outputs)
 
 
-def _with_its_end(study: "Study", output: Output, change: Any) -> Output:
-    """Pressures and plumes peak when injection ends, which the forecast's own times would miss."""
-    if study.kind != "aquifer":
-        return output
-    return replace(output, times=on_the_clock([*output.times, _end_of(study, change)]))
+def _as_limited(study: "Study", output: Output, change: Any) -> Output:
+    """A forecast at the times when its limit is checked. Its own could miss the alternative's peak."""
+    if study.kind == "simulator":
+        listed = output.entry.times or output.entry.every or output.entry.until
+        refuse_times_outside(_own_times(study, change), [output] if listed else [])
+        return output if listed else replace(output, times=_own_times(study, change))
+    times = [*output.times, _end_of(study, change)]
+    if output.quantity.kind == "places":
+        wells = change.apply(study.wells) if change else study.wells
+        times += [year for well in wells for year in well.changes if year > 0]
+    return replace(output, times=on_the_clock(times))
+
+
+def _own_times(study: "Study", change: dict[str, Any] | None) -> np.ndarray:
+    """Another simulator's alternative may run for longer than the plan, or less long."""
+    return study.prior_runs.changed(change or {}).trial_run()["time"].values
 
 
 def _end_of(study: "Study", change: Change | None) -> float:

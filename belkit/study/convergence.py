@@ -40,22 +40,24 @@ class GridCheck:
         order = self.study.settings.aquifer.order
         return coarse, (fine - coarse) / (1 - (self.refine / self.finer) ** order)
 
-    def forecast_errors(self, h: pd.DataFrame, plan: Plan) -> pd.DataFrame:
-        """A draw of the error in each member's forecasts."""
+    def forecast_errors(self, h: pd.DataFrame, plan: Plan) -> pd.DataFrame | None:
+        """A draw of the error in each member's forecasts, if the grid was checked."""
         rng = np.random.default_rng([self.study.settings.seed, 0x6E1D])
-        return _draw(h, *self.errors(plan, plan.predictions), rng)
+        return _draw(h, *self.errors(plan, plan.predictions), rng) if self.finer else None
 
-    def data_errors(self, d: pd.DataFrame, plan: Plan) -> pd.DataFrame:
-        """A draw of the error in each member's data, which real observations do not share.
+    def as_measured(self, d: pd.DataFrame, plan: Plan) -> pd.DataFrame:
+        """The members' data with a draw of their error, if the observations are real and so do not share it.
 
         It is independent of the forecasts' draw, or the data would seem to reveal that. A few members cannot show
         every pattern that the error may have, so half of its size is added to each value on its own.
         """
+        if not self.finer or plan.measured is None:
+            return d
         rng = np.random.default_rng([self.study.settings.seed, 0xDA7A])
         coarse, errors = self.errors(plan, plan.data)
         squares = (errors[d.columns] ** 2).mean()
         size = np.sqrt(np.maximum(squares, squares.groupby(level=0).transform("mean")).to_numpy())
-        return _draw(d, coarse, errors, rng) + size / 2 * rng.standard_normal(d.shape)
+        return d + _draw(d, coarse, errors, rng) + size / 2 * rng.standard_normal(d.shape)
 
 
 def _draw(
@@ -74,21 +76,15 @@ def _draw(
     return pd.DataFrame(drawn * np.minimum(share, 1), values.index, values.columns)
 
 
-def check_grid(study: "Study", workers: int = -1, scheduler: str | None = None) -> GridCheck:
+def check_grid(study: "Study") -> GridCheck:
     """Refine if the forecasts need it and the cost allows. Neither the noise nor the ensemble's size has a say."""
     if study.kind != "aquifer" or study.settings.aquifer.refine:
         return GridCheck(study, study.settings.aquifer.refine or 1, None)
     cells, plan = len(study.site.centres[0]), study.plan
     if 4 * cells > MAX_CELLS:
         return GridCheck(study, 1, None)
-
-    def checked(refine: int, finer: int) -> GridCheck:
-        for each in refine, finer:
-            study.runs(plan, refine=each, checked=True).build(workers, scheduler)
-        return GridCheck(study, refine, finer)
-
     # Threefold is best where it can be afforded, since a well then stays in the middle of a cell.
-    check = checked(1, 3 if 9 * cells <= _MOST_CELLS_TO_CHECK else 2)
+    check = GridCheck(study, 1, 3 if 9 * cells <= _MOST_CELLS_TO_CHECK else 2)
     coarse, errors = check.errors(plan, plan.predictions)
     # Each quantity is judged against its widest band, since early ones may have no width at all.
     band = (2.56 * coarse.std()).groupby(level=0).max()
@@ -97,5 +93,5 @@ def check_grid(study: "Study", workers: int = -1, scheduler: str | None = None) 
     for factor, share, most_cells, narrowest in _REFINEMENTS:
         affordable = factor**2 * cells <= most_cells and min(study.aquifer.spacing) / factor >= narrowest
         if affordable and (error > share * band + negligible).any():
-            return checked(factor, factor + 2)
+            return GridCheck(study, factor, factor + 2)
     return check

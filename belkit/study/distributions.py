@@ -1,12 +1,14 @@
 """Uncertain settings. Each is a function of one standard normal value, which is what updates move."""
 
+import glob
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationInfo
 
 from belkit.io.names import no_such
 
@@ -18,7 +20,6 @@ _FORMS = {
     "triangular": "[low, most likely, high], in that order",
     "choice": "a list of different numbers or names, which are equally likely",
 }
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Distribution:
     values: tuple[Any, ...]
 
     @classmethod
-    def parse(cls, given: dict[str, Any]) -> "Distribution":
+    def parse(cls, given: dict[str, Any], folder: Path = Path()) -> "Distribution":
+        """A choice may have wildcards, which stand for the files in `folder` that they match."""
         if len(given) != 1:
             raise ValueError("a distribution has one key, as in { uniform = [0.1, 0.3] }")
         ((kind, values),) = given.items()
@@ -38,7 +40,7 @@ class Distribution:
         values = tuple(values) if isinstance(values, list | tuple) else (values,)
         if not _makes_sense(kind, values):
             raise ValueError(f"{kind} takes {_FORMS[kind]}, not {list(values)}")
-        return cls(kind, values)
+        return cls(kind, _expanded(values, folder) if kind == "choice" else values)
 
     def __str__(self) -> str:
         return f"{self.kind} [{', '.join(map(str, self.values))}]"
@@ -68,6 +70,24 @@ class Distribution:
             case "loguniform":
                 return stats.loguniform(first, last)
         return stats.triang((self.values[1] - first) / (last - first), first, last - first)
+
+
+def parse_all(given: Any, info: ValidationInfo) -> Any:
+    """A study file's value with each inline table, also within lists, read as a distribution."""
+    if isinstance(given, list | tuple):
+        return type(given)(parse_all(part, info) for part in given)
+    folder = (info.context or {}).get("folder", Path())
+    return Distribution.parse(given, folder) if isinstance(given, dict) else given
+
+
+def _expanded(choices: tuple[Any, ...], folder: Path) -> tuple[Any, ...]:
+    expanded = []
+    for each in choices:
+        found = sorted(glob.glob(each, root_dir=folder)) if "*" in str(each) else [each]
+        if not found:
+            raise ValueError(f"no file matches {each}")
+        expanded += found
+    return tuple(dict.fromkeys(expanded))
 
 
 def is_number(value: Any) -> bool:
@@ -101,8 +121,8 @@ def find_uncertain(settings: Any, name: str = "") -> Iterator[tuple[str, Distrib
         yield from find_uncertain(part, f"{name}.{key}".lstrip("."))
 
 
-def substitute(settings: T, drawn: dict[str, Any], name: str = "") -> T:
-    """The settings with each distribution replaced by its drawn value, or by its median if it has none."""
+def substitute(settings: Any, drawn: dict[str, Any], name: str = "") -> Any:
+    """A copy of the settings with each distribution replaced by its drawn value, or by its median if it has none."""
     if isinstance(settings, Distribution):
         return drawn[name] if name in drawn else settings.at(0.0)
     parts = {
@@ -110,10 +130,12 @@ def substitute(settings: T, drawn: dict[str, Any], name: str = "") -> T:
     }
     if isinstance(settings, BaseModel):
         return settings.model_copy(update=parts)
-    return tuple(parts.values()) if isinstance(settings, tuple) else settings  # type: ignore[return-value]
+    if isinstance(settings, tuple | list):
+        return type(settings)(parts.values())
+    return parts if isinstance(settings, dict) else settings
 
 
 def _parts(settings: Any) -> dict[str, Any]:
-    if isinstance(settings, tuple):
+    if isinstance(settings, tuple | list):
         return {str(position): part for position, part in enumerate(settings, 1)}
-    return dict(settings) if isinstance(settings, BaseModel) else {}
+    return dict(settings) if isinstance(settings, BaseModel | dict) else {}

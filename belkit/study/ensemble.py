@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,12 +18,13 @@ from belkit.io import store
 from belkit.study.experiment import Experiment
 from belkit.study.external import ExternalModel
 from belkit.study.outputs import Output
-from belkit.study.parallel import map_in_order
-from belkit.study.prior import Gaussian, Prior
+from belkit.study.parallel import Machines
+from belkit.study.prior import REFERENCE, Gaussian, Prior
 from belkit.study.recording import Recording
 
 Progress = Callable[[int, int], None]
-Record = dict[str, Any]
+# A member's record, and its drawn values as numbers.
+Finished = tuple[dict[str, Any], list[float]]
 
 # A file is written when its members reach any of these.
 _MOST_MEMBERS, _MOST_BYTES, _MOST_SECONDS = 100, 100e6, 10.0
@@ -42,9 +43,11 @@ class Ensemble:
     prior: Prior
     size: int
     root: Path
+    machines: Machines
     first: int = 0
     updated: Callable[[], list[Gaussian]] | None = None
     origin: str = ""
+    title: str = "Simulating"
     _files: dict[range, Path] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -61,7 +64,7 @@ class Ensemble:
     def recording(self, usual: Recording, outputs: Sequence[Output]) -> "Ensemble":
         """These members with a recording that serves the outputs: a stored one if there is any."""
         if isinstance(self.model, ExternalModel):
-            return self
+            return replace(self, model=replace(self.model, like=self.trial_run()))
         best, most = usual.including(outputs), 0
         for path in sorted(self.root.glob(f"{_digest(self.description)[:16]}-*/recording.json")):
             stored = Recording(
@@ -72,6 +75,16 @@ class Ensemble:
                 best, most = stored, members
         return replace(self, model=replace(self.model, recording=best))
 
+    def changed(self, change: Any) -> "Ensemble":
+        """The same members under one of the decision's alternatives."""
+        return replace(self, model=replace(self.model, change=change))
+
+    def trial_run(self) -> xr.Dataset:
+        """The reference member's series, which show what another simulator gives, and when."""
+        assert isinstance(self.model, ExternalModel)
+        runs = Ensemble(replace(self.model, like=None), self.prior, 1, self.root, self.machines, REFERENCE)
+        return runs.open().isel(member=0, drop=True).drop_dims("parameter").load()
+
     def open(self, as_maps: bool = True) -> xr.Dataset:
         """The members, simulated if they are not stored yet. Maps are (y, x), or else along `cell`."""
         self.build()
@@ -80,8 +93,8 @@ class Ensemble:
     def is_stored(self) -> bool:
         return not self._missing(store.list_members(self.folder))
 
-    def build(self, workers: int = -1, scheduler: str | None = None, progress: Progress | None = None) -> int:
-        """Simulate and store the missing members, here or on a Dask scheduler. Returns their number."""
+    def build(self, progress: Progress | None = None) -> int:
+        """Simulate and store the missing members. Returns their number."""
         if self._files and all(path.exists() for path in self._files.values()):
             return 0
         files, missing = store.find_members(self.folder, self.size), []
@@ -92,7 +105,7 @@ class Ensemble:
                 if isinstance(self.model, Experiment):
                     recording = json.dumps(vars(self.model.recording))
                     store.write_atomically(self.folder / "recording.json", recording.encode())
-                with closing(self._simulate(missing, workers, scheduler, progress)) as records:  # type: ignore[type-var]
+                with closing(self._simulate(missing, progress)) as records:
                     files |= self._store(missing, records)
         self._files.clear()
         self._files.update(files)
@@ -101,10 +114,10 @@ class Ensemble:
     def _missing(self, files: dict[range, Path]) -> list[int]:
         return sorted(set(range(self.size)).difference(*files))
 
-    def _store(self, members: list[int], records: Iterator[tuple[Record, list[float]]]) -> dict[range, Path]:
+    def _store(self, members: list[int], records: Iterator[Finished]) -> dict[range, Path]:
         """Write runs of consecutive members to files. If one fails, those before it are still written."""
         files: dict[range, Path] = {}
-        waiting: dict[int, tuple[Record, list[float]]] = {}
+        waiting: dict[int, Finished] = {}
         written = time.monotonic()
         try:
             for record, (member, following) in zip(records, pairwise([*members, -1]), strict=True):
@@ -120,7 +133,7 @@ class Ensemble:
                 self._write(waiting)
         return files
 
-    def _write(self, finished: dict[int, tuple[Record, list[float]]]) -> tuple[range, Path]:
+    def _write(self, finished: dict[int, Finished]) -> tuple[range, Path]:
         records, drawn = zip(*finished.values(), strict=True)
         members = self.model.label(list(records)).assign_coords(member=list(finished))
         if self.prior.uncertain:
@@ -132,9 +145,7 @@ class Ensemble:
             members["parameter"] = list(self.prior.uncertain)
         return store.write_members(self.folder, members.assign_attrs(settings=self.description))
 
-    def _simulate(
-        self, members: list[int], workers: int, scheduler: str | None, progress: Progress | None
-    ) -> Iterator[tuple[Record, list[float]]]:
+    def _simulate(self, members: list[int], progress: Progress | None) -> Generator[Finished, None, None]:
         from tqdm import tqdm
 
         if not members:
@@ -142,11 +153,10 @@ class Ensemble:
         updated = self.updated() if self.updated else None
         jobs = [(self.first + member, updated and updated[member]) for member in members]
         # Processes are slow to start but then faster than threads. A user's function may not be safe on threads.
-        apart = isinstance(self.model, ExternalModel) or (len(jobs) >= _WORTH_PROCESSES and workers != 1)
-        records = map_in_order(_run_member, (self.model, self.prior), jobs, workers, scheduler, apart)
-        bar = tqdm(
-            desc="Simulating", total=len(jobs), unit=" members", disable=bool(progress), mininterval=0.5
-        )
+        worth_it = len(jobs) >= _WORTH_PROCESSES and self.machines.workers != 1
+        processes = worth_it or isinstance(self.model, ExternalModel)
+        records = self.machines.map(_run_member, (self.model, self.prior), jobs, processes)
+        bar = tqdm(desc=self.title, total=len(jobs), unit=" members", disable=bool(progress), mininterval=0.5)
         with bar, closing(records):
             for done, record in enumerate(records, 1):
                 bar.update()
@@ -157,8 +167,7 @@ class Ensemble:
 
 def _run_member(
     shared: tuple[Experiment | ExternalModel, Prior], number: int, gaussian: Gaussian | None
-) -> tuple[Record, list[float]]:
-    """A member's record, and its drawn values as numbers."""
+) -> Finished:
     model, prior = shared
     try:
         member = prior.member(gaussian or prior.gaussian(number))

@@ -28,7 +28,8 @@ class Evidence:
     d_obs: (values,) the observations on `d`'s columns. They are `real`, or else a member's with noise added.
     noise: (values,) the measurements' standard deviations in `d`'s units, or their covariance.
     truth: (values,) on `h`'s columns, if it is known.
-    headlines: the positions in `h` that summaries report.
+    reported: the positions in `h` that summaries report.
+    spread: (values,) what a noise level is a share of. It is 0 for values that have a noise of their own.
     quantities: the unit and limits of each quantity in `d` and `h`, where they are known.
     remainders: quantities that are a known total, by time, less a quantity of `h`.
     grid_error: (members, values) a draw for each member of what finer cells would add to `h`.
@@ -41,16 +42,25 @@ class Evidence:
     noise: np.ndarray
     truth: pd.Series | None
     real: bool
-    headlines: np.ndarray
+    reported: np.ndarray
     seed: int
     time_label: str
-    noise_level_matters: bool
+    spread: np.ndarray
     notes: tuple[str, ...] = ()
     start_date: date | None = None
     quantities: dict[str, Quantity] = field(default_factory=dict)
     remainders: dict[str, tuple[pd.Series, str]] = field(default_factory=dict)
     grid_error: pd.DataFrame | None = None
     surveys: tuple[Survey, ...] = ()
+
+    def at_noise_level(self, level: float) -> "Evidence":
+        """Complete the evidence as read, whose `noise` is NaN where none was stated and whose `d_obs` may lack it."""
+        unstated = np.isnan(self.noise) if self.noise.ndim == 1 else False
+        noise, d_obs = np.where(unstated, level * self.spread, self.noise), self.d_obs
+        if not self.real:
+            rng = np.random.default_rng([self.seed, 0x0B5])
+            d_obs = d_obs + Noise.of(noise, members(self.d, "d")).draw(rng, 1)[0]
+        return replace(self, noise=noise, d_obs=d_obs, spread=np.where(unstated, self.spread, 0))
 
     @cached_property
     def falsification(self) -> Falsification:
@@ -84,11 +94,11 @@ class Evidence:
 
     @cached_property
     def for_trials(self) -> "Evidence":
-        """The evidence for checks that fit many times. A very wide forecast is cut down to its headlines."""
+        """The evidence for checks that fit many times. A very wide forecast is cut down to what is reported."""
         if self.h.shape[1] <= _WIDE:
             return self
-        h = self.target.iloc[:, self.headlines]
-        return replace(self, h=h, headlines=np.arange(h.shape[1]), truth=None, grid_error=None)
+        h = self.target.iloc[:, self.reported]
+        return replace(self, h=h, reported=np.arange(h.shape[1]), truth=None, grid_error=None)
 
     def unit(self, quantity: str) -> str:
         """A quantity's unit, or "" if it has none."""
@@ -98,11 +108,8 @@ class Evidence:
     def title(self, quantity: str) -> str:
         """A quantity's name with its unit, for an axis."""
         unit = self.unit(quantity)
-        return (
-            quantity
-            if not unit or quantity.endswith(f"[{unit}]") or split_unit(quantity)[1] == unit
-            else f"{quantity} [{unit}]"
-        )
+        stated = quantity.endswith(f"[{unit}]") or split_unit(quantity)[1] == unit
+        return quantity if stated or not unit else f"{quantity} [{unit}]"
 
     def sample(self, model: Forecaster, n: int) -> np.ndarray:
         """A fitted model's samples. As a batch of one, the observations are not put to `falsification` again."""
@@ -111,7 +118,9 @@ class Evidence:
     def keep(self, values: np.ndarray) -> "Evidence":
         """The evidence with only those values of `d` where this mask is true."""
         noise = self.noise[values] if self.noise.ndim == 1 else self.noise[np.ix_(values, values)]
-        return replace(self, d=self.d.loc[:, values], d_obs=self.d_obs[values], noise=noise)
+        return replace(
+            self, d=self.d.loc[:, values], d_obs=self.d_obs[values], noise=noise, spread=self.spread[values]
+        )
 
     def with_grid_error(self, forecasts: pd.DataFrame) -> pd.DataFrame:
         """Simulated forecasts of the first members, with their draws of the grid's error, within the limits."""
@@ -135,3 +144,10 @@ class Evidence:
             for name, (total, part) in self.remainders.items()
         }
         return pd.concat([pd.concat(added, axis=1, names=forecasts.columns.names), forecasts], axis=1)
+
+
+def prior_spread(d: pd.DataFrame, groups: pd.Index) -> np.ndarray:
+    """For each value of `d`, the rms standard deviation of those quantities in its group that vary."""
+    variance = pd.Series(d.to_numpy().var(axis=0, ddof=1))
+    varies = variance.groupby(d.columns.codes[0]).transform("max") > 0
+    return np.sqrt(variance.where(varies).groupby(groups).transform("mean").fillna(0).to_numpy())

@@ -61,8 +61,10 @@ class Experiment:
         for name in "top", "thickness":  # Outside the cells, these two say where the formation pinches out.
             maps[name] = np.where(base.inside, maps[name], getattr(base, name).values)
         aquifer, wells = self.site.aquifer(drawn, maps), wells_of(drawn)
-        for well in wells:
+        for well, planned in zip(wells, self.site.wells, strict=True):
             aquifer.locate(well.x, well.y)
+            if (np.multiply(well.rate, planned.rate) < 0).any():
+                raise ValueError("A well would inject in some members and produce in others.")
         conditions = [maps[name][aquifer.inside] for name in ("temperature", "pressure")]
         properties = *self.co2(*conditions), self.co2.compressibility(*conditions)
         names = "co2_density", "co2_viscosity", "co2_compressibility"

@@ -1,7 +1,9 @@
 """Another simulator as the forward model: a user's function from a member's drawn values to named series."""
 
 import hashlib
+import re
 import sys
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
@@ -10,14 +12,12 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from belkit.study.distributions import Distribution
+from belkit.study.dates import on_the_clock, years_since
+from belkit.study.distributions import find_uncertain, options, substitute
 from belkit.study.prior import Member
-from belkit.study.recording import on_the_clock
 from belkit.study.settings import Settings
-from belkit.study.study_file import years_since
 
 _MOST_TIMES = 4000
 
@@ -32,6 +32,7 @@ class ExternalModel:
     path: Path
     function: str
     source: bytes
+    inputs: tuple[Path, ...]
     inputs_sha256: str
     parameters: dict[str, Any]
     start_date: date | None
@@ -45,21 +46,22 @@ class ExternalModel:
             raise ValueError(
                 f'simulator is {settings.simulator!r}. Name a file and its function: "model.py:run".'
             )
-        path, digest = (folder / file).absolute(), hashlib.sha256()
-        for name in settings.simulator_inputs:
-            digest.update((folder / name).read_bytes())
-        return cls(
-            path, function, path.read_bytes(), digest.hexdigest(), settings.parameters, settings.start_date
-        )
+        path, laws = (folder / file).absolute(), dict(find_uncertain(settings.parameters)).values()
+        chosen = [folder.absolute() / each for law in laws for each in options(law) if isinstance(each, str)]
+        listed = [folder.absolute() / name for name in settings.simulator_inputs]
+        inputs = *_modules(path), *listed, *filter(Path.is_file, chosen)
+        digest = hashlib.sha256()
+        for each in inputs:
+            digest.update(each.read_bytes())
+        source, start = path.read_bytes(), settings.start_date
+        return cls(path, function, source, inputs, digest.hexdigest(), settings.parameters, start)
 
     def run(self, member: Member) -> dict[str, Any]:
-        fixed = {
-            name: value for name, value in self.parameters.items() if not isinstance(value, Distribution)
-        }
-        module = _load(self.path, self.source)
+        module = _load(self.path, self.source, self.inputs, self.inputs_sha256)
         if not hasattr(module, self.function):
             raise ValueError(f"{self.path.name} has no function {self.function}.")
-        run = self._checked(getattr(module, self.function)(fixed | member | self.change))
+        values = substitute(self.parameters, member) | deepcopy(self.change)
+        run = self._checked(getattr(module, self.function)(values))
         if self.like is not None:
             run = _on_times_of(self.like, run)
         return {str(name): run[name] for name in run.data_vars}
@@ -71,7 +73,6 @@ class ExternalModel:
     def description(self) -> dict[str, Any]:
         return {
             "simulator": self.function,
-            "code_sha256": hashlib.sha256(self.source).hexdigest(),
             "inputs_sha256": self.inputs_sha256,
             "parameters": self.parameters,
             "start_date": self.start_date,
@@ -90,7 +91,7 @@ class ExternalModel:
                 )
         times = run["time"].values
         if times.dtype.kind == "M":
-            times = np.array([years_since(self.start_date, moment) for moment in pd.DatetimeIndex(times)])
+            times = years_since(self.start_date, times)
         if times.dtype.kind not in "iuf" or not (np.diff(times) > 1e-9).all():
             raise ValueError("time must be years or dates, and rise.")
         return run.reset_coords(drop=True).astype(float).assign_coords(time=on_the_clock(times))
@@ -112,11 +113,25 @@ def _on_times_of(like: xr.Dataset, run: xr.Dataset) -> xr.Dataset:
     return xr.Dataset(series, {"time": wanted})
 
 
-@lru_cache(maxsize=4)
-def _load(path: Path, source: bytes) -> ModuleType:
-    """The user's file as a module that can import its neighbours."""
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
+def _modules(path: Path) -> list[Path]:
+    """A Python file, and the modules and packages beside it that it imports, directly or through them."""
+    files = [path]
+    for file in files:
+        lines = re.findall(r"(?m)^\s*(?:from|import) .*", file.read_text("utf-8", "replace"))
+        for word in sorted(set(re.findall(r"\w+", " ".join(lines))) - {"belkit"}):
+            found = *path.parent.glob(f"{word}.py"), *sorted(path.parent.glob(f"{word}/**/*.py"))
+            files += [each for each in found if each not in files]
+    return files
+
+
+@lru_cache(maxsize=1)
+def _load(path: Path, source: bytes, inputs: tuple[Path, ...], checksum: str) -> ModuleType:
+    """The user's file as a module. A worker outlives edits and studies, so it imports the neighbours afresh."""
+    beside = [each.relative_to(path.parent) for each in inputs if each.is_relative_to(path.parent)]
+    own = {each.parts[0].removesuffix(".py") for each in beside if each.suffix == ".py"}
+    for name in [name for name in sys.modules if name.partition(".")[0] in own]:
+        del sys.modules[name]
+    sys.path.insert(0, str(path.parent))
     module = sys.modules["belkit_simulator"] = ModuleType("belkit_simulator")
     module.__file__ = str(path)
     exec(compile(source, path, "exec"), vars(module))

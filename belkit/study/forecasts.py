@@ -18,9 +18,9 @@ SAMPLES = 1000
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """Posterior `samples` on `evidence.h`'s columns. `validation` covers `evidence.headlines`.
+    """Posterior `samples` on `evidence.h`'s columns. `validation` covers `evidence.reported`.
 
-    For a very wide forecast, the `model` that is kept and validated is one fitted to the headlines alone.
+    For a very wide forecast, the `model` that is kept and validated is one fitted to those values alone.
     """
 
     method: str
@@ -62,7 +62,7 @@ def forecast(method: str, model: Any, evidence: Evidence) -> Forecast:
     if trial is not evidence:
         limits = trial.limits if getattr(model, "lower", None) is not None else {}
         model = replace(model, **limits).fit(d, trial.target)
-    validation = cross_validate(model, d, trial.target, n=100, seed=evidence.seed, columns=trial.headlines)
+    validation = cross_validate(model, d, trial.target, n=100, seed=evidence.seed, columns=trial.reported)
     return Forecast(method, evidence, pd.DataFrame(samples, columns=h.columns, copy=False), model, validation)
 
 
@@ -78,7 +78,7 @@ def as_data_arrive(evidence: Evidence, stages: int = 10) -> pd.DataFrame:
     if ends.empty:
         raise ValueError("The data have no times, so there is no order in which they arrive.")
     ends = ends[np.unique(np.linspace(0, len(ends) - 1, stages).round().astype(int))]
-    last = list(last_headlines(evidence).values())
+    last = list(last_reported(evidence).values())
     results = [(None, h.to_numpy(), np.nan, False)]
     for end in ends:
         known = evidence if end == ends[-1] else evidence.keep(np.asarray(~(times > end)))
@@ -96,16 +96,16 @@ def as_data_arrive(evidence: Evidence, stages: int = 10) -> pd.DataFrame:
     )
 
 
-def last_headlines(evidence: Evidence, most: int = 6) -> dict[str, int]:
+def last_reported(evidence: Evidence, most: int = 6) -> dict[str, int]:
     """The position in `h` of the last reported value of each of the first quantities."""
-    last = {evidence.h.columns[position][0]: int(position) for position in evidence.headlines}
+    last = {evidence.h.columns[position][0]: int(position) for position in evidence.reported}
     return dict(list(last.items())[:most])
 
 
 def summarise(forecasts: list[Forecast]) -> pd.DataFrame:
     """The rows of summary.csv. P10 is the low value. Coverage and CRPS are on unseen truths."""
     evidence = forecasts[0].evidence
-    picked = evidence.headlines
+    picked = evidence.reported
     labels, prior = evidence.h.columns[picked], evidence.target.to_numpy()[:, picked]
     low, high = np.percentile(prior, [10, 90], axis=0)
     scored = [

@@ -13,7 +13,7 @@ from belkit.stats.inputs import members
 from belkit.stats.noise import Noise
 from belkit.study.alternatives import Alternatives
 from belkit.study.evidence import Evidence
-from belkit.study.forecasts import last_headlines, tuned
+from belkit.study.forecasts import last_reported, tuned
 from belkit.study.quantities import PA_PER_MPA
 from belkit.study.settings import Monitor
 from belkit.study.study import Study
@@ -29,10 +29,10 @@ def rank_plans(
     The skill is on the last value of `forecast`, by default the study's first. A shorter duration is the same
     instruments with the same noise, switched off sooner.
     """
-    alternatives, rows = Alternatives.simulate(study) if "decision" in study.features else None, []
+    alternatives, rows = Alternatives.simulate(study) if study.has("decision") else None, []
     for name, plan in plans.items():
         whole = study.evidence(plan=plan)
-        at = list(whole.headlines).index(_position(whole, forecast))
+        at = list(whole.reported).index(_position(whole, forecast))
         for years in durations:
             kept = whole.d.columns.get_level_values("time") <= years
             if not kept.any():
@@ -77,5 +77,5 @@ def next_well_map(study: Study, quantity: str, noise: float, forecast: str | Non
 
 
 def _position(evidence: Evidence, forecast: str | None) -> int:
-    last = last_headlines(evidence, len(evidence.headlines))
+    last = last_reported(evidence, len(evidence.reported))
     return last[find("forecast", forecast, last)] if forecast else next(iter(last.values()))

@@ -11,10 +11,9 @@ from belkit.io.ensembles import read_observed
 from belkit.io.files import blaming
 from belkit.io.names import no_such, same_quantity
 from belkit.io.source import Source
+from belkit.study.dates import MAX_YEARS, on_the_clock, years_since
 from belkit.study.outputs import Output
-from belkit.study.recording import on_the_clock
-from belkit.study.settings import MAX_TIMES, MAX_YEARS
-from belkit.study.study_file import years_since
+from belkit.study.settings import MAX_TIMES
 from belkit.study.surveys import block_labels
 
 
@@ -30,6 +29,8 @@ def read_measurements(
     names = _names(instruments)
     rows, notes = read_observed(source, folder, list(names))
     with blaming(source.path):
+        if rows.empty:
+            raise ValueError("every value is a gap. Give at least one measurement.")
         rows["quantity"] = rows["quantity"].map(
             {name: _label(name, names) for name in rows["quantity"].unique()}
         )
@@ -38,7 +39,7 @@ def read_measurements(
             raise ValueError("{} has two values in year {:g}.".format(*rows[twice].iloc[0]))
         if np.isinf(rows["value"]).any() or (rows["noise"] < 0).any():
             raise ValueError("a value is infinite, or has a negative noise. Correct it.")
-    timed = []
+    timed, used = [], 0
     for instrument in instruments:
         cells = _cell_labels(instrument)
         own = rows[rows["quantity"].isin([*data_labels(instrument), *cells])]
@@ -48,15 +49,18 @@ def read_measurements(
                 f"{late} observations of {instrument.name} are later than its `until`, and were not used."
             )
             own = own[own["time"] <= until]
-        if len(own):
-            instrument = replace(instrument, times=on_the_clock(own["time"]))
+        used += len(own)
+        times = on_the_clock(own["time"]) if len(own) else instrument.times[instrument.times <= until]
+        instrument = replace(instrument, times=times)
         if len(own) and own["quantity"].isin(cells).all():
             grid = own.pivot(index="time", columns="quantity", values="value")
             instrument = replace(instrument, observed=grid.reindex(columns=cells).to_numpy())
             if getattr(instrument.entry, "noise", None) is None and own["noise"].notna().any():
                 noise = {"noise": np.sqrt((own["noise"] ** 2).mean())}
                 instrument = replace(instrument, entry=instrument.entry.model_copy(update=noise))
-        timed.append(instrument)
+        timed += [instrument] if times.size else []
+    if not used:
+        raise ValueError(f"Every observation in {source.path} is later than its instrument's `until`.")
     return timed, rows.set_index(["quantity", "time"]), notes
 
 
@@ -99,7 +103,7 @@ def _years(times: pd.Series, start_date: date | None) -> np.ndarray:
     if times.isna().any():
         raise ValueError("a value has no time. Give each one its year or date.")
     if times.dtype.kind != "f":
-        times = times.map(lambda moment: years_since(start_date, moment))
+        times = pd.Series(years_since(start_date, times))
     elif times.between(1900, 2200).all():
         raise ValueError(
             "its times look like calendar years. Write them as dates, with a start_date in the study."

@@ -1,7 +1,7 @@
 """Outputs: the entries under [[monitoring]] and [[forecasts]], checked, placed, timed and read from stored runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,10 @@ import xarray as xr
 
 from belkit.io.names import no_such
 from belkit.io.shapes import read_polygon
+from belkit.study.dates import on_the_clock
 from belkit.study.distributions import Distribution
 from belkit.study.quantities import Quantity
-from belkit.study.recording import near_injectors, on_the_clock
+from belkit.study.recording import near_injectors
 from belkit.study.settings import MAX_TIMES, Entry
 from belkit.study.site import Site
 
@@ -86,6 +87,18 @@ class Output:
     def read(self, runs: xr.Dataset) -> pd.DataFrame:
         """Members in rows, and (quantity, time) in columns."""
         return as_frame(self.values(runs), self.labels, self.times)
+
+    def until_its_end(self) -> "Output":
+        """The output without the times after its `until`."""
+        if self.entry.until is None or self.entry.every:
+            return self
+        until, (first, last) = round(self.entry.until, 9), self.times[[0, -1]]
+        if not first <= until <= last:
+            raise ValueError(
+                f"until is year {until:g}, but the records run from year {first:g} to {last:g}. "
+                "For other years, give times or every."
+            )
+        return replace(self, times=self.times[self.times <= until])
 
     def _at_times(self, runs: xr.Dataset) -> xr.Dataset:
         if self.on_site is None:
@@ -164,13 +177,4 @@ def _times(entry: Entry, usual: np.ndarray) -> np.ndarray:
                 f"every = {entry.every:g} gives {count:,} times, but may give 1 to {MAX_TIMES:,}."
             )
         return on_the_clock(entry.every * np.arange(1, count + 1))
-    times = on_the_clock(entry.times) if entry.times else usual
-    if entry.until is None:
-        return times
-    until = on_the_clock([entry.until])[0]
-    if not times[0] <= until <= times[-1]:
-        raise ValueError(
-            f"until is year {until:g}, but the records run from year {times[0]:g} to {times[-1]:g}. "
-            "For other years, give times or every."
-        )
-    return times[times <= until]
+    return on_the_clock(entry.times) if entry.times else usual

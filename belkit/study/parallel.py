@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -10,25 +11,30 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 
-def map_in_order(
-    function: Callable, shared: Any, jobs: list[tuple], workers: int, scheduler: str | None, processes: bool
-) -> Generator[Any, None, None]:
-    """`function(shared, *job)` for each job. `workers` counts threads or processes, and -1 is one a core."""
-    from joblib import effective_n_jobs
-    from joblib.externals.loky import get_reusable_executor
+@dataclass(frozen=True)
+class Machines:
+    """So many `workers` here, where -1 is one a core, or else the Dask `scheduler` at this address."""
 
-    count = effective_n_jobs(workers)
-    if scheduler:
-        yield from _on_dask(function, shared, jobs, scheduler)
-    elif processes:
-        pool, packed = get_reusable_executor(count, timeout=10), pickle.dumps(shared)
-        try:
-            yield from _in_order(lambda job: pool.submit(_call, function, packed, *job), jobs, 16 * count)
-        except BrokenExecutor as error:
-            raise ValueError("The simulator crashed its process. Finished members are kept.") from error
-    else:
-        with threadpool_limits(1), ThreadPoolExecutor(count) as threads:
-            yield from _in_order(lambda job: threads.submit(function, shared, *job), jobs, 16 * count)
+    workers: int = -1
+    scheduler: str | None = None
+
+    def map(self, function: Callable, shared: Any, jobs: list[tuple], processes: bool) -> Generator:
+        """`function(shared, *job)` for each job in order: here on threads, unless it asks for `processes`."""
+        from joblib import effective_n_jobs
+        from joblib.externals.loky import get_reusable_executor
+
+        count = effective_n_jobs(self.workers)
+        if self.scheduler:
+            yield from _on_dask(function, shared, jobs, self.scheduler)
+        elif processes:
+            pool, packed = get_reusable_executor(count, timeout=10), pickle.dumps(shared)
+            try:
+                yield from _in_order(lambda job: pool.submit(_call, function, packed, *job), jobs, 16 * count)
+            except BrokenExecutor as error:
+                raise ValueError("The simulator crashed its process. Finished members are kept.") from error
+        else:
+            with threadpool_limits(1), ThreadPoolExecutor(count) as threads:
+                yield from _in_order(lambda job: threads.submit(function, shared, *job), jobs, 16 * count)
 
 
 def _call(function: Callable, packed: bytes, *job: Any) -> Any:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from belkit.study.dates import on_the_clock
 from belkit.study.observations import data_labels, read_measurements
 from belkit.study.outputs import Output, make_output
 from belkit.study.quantities import QUANTITIES, Quantity, quantities_of
-from belkit.study.recording import on_the_clock
 from belkit.study.settings import Entry, Monitor
 from belkit.study.surveys import observed_survey_data, read_survey_data, with_observed_maps
 
@@ -41,8 +41,6 @@ class Plan:
 
     def data(self, runs: xr.Dataset) -> pd.DataFrame:
         """What the instruments would record in each of the runs, free of noise: `d`."""
-        if not self.instruments:
-            raise ValueError("Say under [[monitoring]] which of the simulator's series are measured.")
         frames = [
             read_survey_data(each, runs) if each.quantity.kind == "map" else each.read(runs)
             for each in self.instruments
@@ -60,7 +58,8 @@ def make_plan(study: "Study", monitoring: Sequence[Monitor] = ()) -> Plan:
     listed = (
         settings.monitoring if study.kind == "aquifer" or "monitoring" in settings.model_fields_set else ()
     )
-    instruments = resolve(study, monitoring or listed, "monitoring")
+    observations = None if monitoring else settings.observations
+    instruments = resolve(study, monitoring or listed, "monitoring", timed=not observations)
     asked = resolve(study, settings.forecasts or _usual_forecasts(study), "forecasts")
     forecasts = [_area_of(each) if each.quantity.kind == "map" else each for each in asked]
     _refuse_twins("monitoring", instruments, data_labels)
@@ -68,23 +67,22 @@ def make_plan(study: "Study", monitoring: Sequence[Monitor] = ()) -> Plan:
 
     tables: list[pd.DataFrame] = []
     notes: list[str] = []
-    if settings.observations and not monitoring:
+    if observations:
         instruments, table, notes = read_measurements(
-            settings.observations, study.folder, settings.start_date, instruments
+            observations, study.folder, settings.start_date, instruments
         )
         tables.append(table)
     surveyed = [each for each in instruments if each.observed is not None]
     tables = [observed_survey_data(each).to_frame("value").assign(noise=np.nan) for each in surveyed] + tables
     measured = pd.concat(tables).groupby(level=[0, 1], sort=False).first() if tables else None
     if study.kind == "simulator":
-        for output in *instruments, *forecasts:
-            _refuse_times_outside(study.reference()["time"].values, output)
+        refuse_times_outside(study.reference()["time"].values, [*instruments, *forecasts])
     maps = tuple(each for each in asked if each.quantity.kind == "map")
     return Plan(tuple(instruments), tuple(forecasts), maps, measured, tuple(notes))
 
 
-def resolve(study: "Study", entries: Sequence[Entry], section: str) -> list[Output]:
-    """Entries as outputs. An error says which entry it is about."""
+def resolve(study: "Study", entries: Sequence[Entry], section: str, timed: bool = True) -> list[Output]:
+    """Entries as outputs, whose times a table will bring unless they are `timed`. An error names its entry."""
     site = study.site if study.kind == "aquifer" else None
     quantities = QUANTITIES if site else quantities_of(study.reference())
     outputs = []
@@ -93,7 +91,8 @@ def resolve(study: "Study", entries: Sequence[Entry], section: str) -> list[Outp
             output = make_output(
                 entry, quantities, lambda *asked: _usual_times(study, *asked), study.folder, site
             )
-            outputs.append(with_observed_maps(output))
+            has_files = getattr(entry, "observations", None)
+            outputs.append(with_observed_maps(output.until_its_end() if timed or has_files else output))
         except ValueError as error:
             raise ValueError(f"{section}.{position} ({entry.name or entry.quantity}): {error}") from None
     return outputs
@@ -139,10 +138,12 @@ def _refuse_twins(section: str, outputs: list[Output], labels_of: Callable[[Outp
         raise ValueError(f"{section} has {twin} twice. Make them one entry, or give each its own name.")
 
 
-def _refuse_times_outside(times: np.ndarray, output: Output) -> None:
-    outside = output.times[(output.times < times[0] - _DAYS) | (output.times > times[-1] + _DAYS)]
-    if outside.size:
-        raise ValueError(
-            f"{output.name} is wanted at time {outside[0]:g}, "
-            f"but the simulator runs from {times[0]:g} to {times[-1]:g}."
-        )
+def refuse_times_outside(times: np.ndarray, outputs: Sequence[Output]) -> None:
+    """Another simulator gives its series from the first of these `times` to the last."""
+    for output in outputs:
+        outside = output.times[(output.times < times[0] - _DAYS) | (output.times > times[-1] + _DAYS)]
+        if outside.size:
+            raise ValueError(
+                f"{output.name} is wanted at time {outside[0]:g}, "
+                f"but the simulator runs from {times[0]:g} to {times[-1]:g}."
+            )

@@ -9,6 +9,7 @@ import xarray as xr
 from belkit.stats.inputs import members
 from belkit.stats.noise import Noise
 from belkit.stats.tuned import TunedForecast
+from belkit.study.dates import dates_after
 from belkit.study.ensemble import Ensemble
 from belkit.study.evidence import Evidence
 from belkit.study.forecasts import Forecast
@@ -16,7 +17,6 @@ from belkit.study.outputs import THRESHOLD, Output
 from belkit.study.site import Site
 from belkit.study.smoother import Smoother
 from belkit.study.study import Study
-from belkit.study.study_file import YEAR
 from belkit.study.surveys import as_maps, signed_distance
 
 _MOST_MEMBERS, _SAMPLES, _FOLDS, _MOST_TRUTHS = 1000, 200, 5, 200
@@ -38,8 +38,7 @@ def map_forecasts(study: Study, forecast: Forecast) -> dict[str, xr.Dataset]:
             values.attrs |= {"units": "1" if "chance" in str(name) else "m"}
         dataset["time"].attrs["units"] = "year"
         if start := study.settings.start_date:
-            days = np.floor(output.times * YEAR.total_seconds() / 86400 + 0.5).astype("timedelta64[D]")
-            dataset = dataset.assign_coords(date=("time", np.datetime64(start, "s") + days))
+            dataset = dataset.assign_coords(date=("time", dates_after(start, output.times).astype("M8[s]")))
         method = forecast.method if posterior else "tuned"
         datasets[output.name] = dataset.assign_attrs(method=method, prior_falsified=int(forecast.falsified))
     return datasets

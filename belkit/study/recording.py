@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from belkit.study.dates import on_the_clock
 from belkit.study.site import Site
 
 if TYPE_CHECKING:
@@ -50,11 +51,6 @@ class Recording:
 
     def holds(self, other: "Recording") -> bool:
         return all(set(mine) >= set(vars(other)[name]) for name, mine in vars(self).items())
-
-
-def on_the_clock(years: Any) -> np.ndarray:
-    """Distinct rising years, rounded to a thirtieth of a second so that equal times compare equal."""
-    return np.unique(np.round(np.asarray(years, float), 9))
 
 
 def near_injectors(site: Site) -> dict[str, int]:

@@ -10,9 +10,7 @@ import xarray as xr
 from belkit.io.export import export_samples, write_csv
 from belkit.io.maps import write_geotiff
 from belkit.stats.decisions import Decision, InformationValue
-from belkit.stats.validation import Validation
 from belkit.study.alternatives import Alternatives, Outcomes
-from belkit.study.ensemble import Ensemble, Progress
 from belkit.study.evidence import Evidence
 from belkit.study.forecasts import SAMPLES, Forecast, direct, esmda, summarise, tuned
 from belkit.study.plumes import map_forecasts
@@ -26,77 +24,70 @@ FALSIFIED = "The prior is falsified: do not trust this forecast."
 
 @dataclass(frozen=True, eq=False)
 class Advice:
-    """The decision on one forecast. Each method takes other prices and limits by their keys, as in `penalty=150`."""
+    """The decision on one forecast, at some prices and limits."""
 
     study: Study
     forecast: Forecast
     alternatives: Alternatives
+    posterior: Outcomes
+    prices: DecisionSettings
+
+    def at(self, **terms: float | None) -> "Advice":
+        """The advice at other prices or limits, as in `at(penalty=150)`."""
+        return replace(self, prices=self.prices.model_copy(update=terms))
 
     @cached_property
-    def posterior(self) -> Outcomes:
-        forecast = self.forecast
-        if not isinstance(forecast.model, Smoother):
-            return self.alternatives.posterior(forecast.evidence, forecast)
-        runs = forecast.model.runs
-        updated = Alternatives.simulate(self.study, runs)
-        simulated = replace(forecast.evidence, h=self.study.plan.predictions(runs.open(as_maps=False)))
-        return Outcomes(updated.tied_to(replace(forecast, evidence=simulated), updated.outcomes.copy()))
+    def decision(self) -> Decision:
+        return self.alternatives.choose(self.prices, self.posterior)
 
-    def prices(self, **terms: float) -> DecisionSettings:
-        return self.study.settings.decision.model_copy(update=terms)
+    @property
+    def worth(self) -> InformationValue:
+        return self.alternatives.worth(self.prices, _validation(self.alternatives, self.forecast.evidence))
 
-    def before(self, **terms: float) -> Decision:
-        return self.alternatives.choose(self.prices(**terms))
-
-    def after(self, **terms: float) -> Decision:
-        return self.alternatives.choose(self.prices(**terms), self.posterior)
-
-    def worth(self, **terms: float) -> InformationValue:
-        return self.alternatives.worth(self.prices(**terms), self._validation)
-
-    def breaches(self, **terms: float) -> pd.DataFrame:
-        """The posterior chance that each alternative (rows) passes each limit (columns)."""
-        limited = self.alternatives.limited(self.prices(**terms), self.posterior.samples)
-        return pd.DataFrame({name: (values > limit).mean() for name, (values, limit) in limited.items()})
-
-    @cached_property
-    def _validation(self) -> Validation:
-        return self.alternatives.validate(self.forecast.evidence)
+    @property
+    def breaches(self) -> dict[tuple[str, float], pd.Series]:
+        """For each limit's name and size, the chance that each alternative passes it."""
+        limited = self.alternatives.limited(self.prices, self.posterior.samples)
+        return {(name, limit): (values > limit).mean() for name, (values, limit) in limited.items()}
 
 
-def best_forecast(study: Study, evidence: Evidence, progress: Progress | None = None) -> Forecast:
-    """The forecast to act on: simulated ES-MDA's if the study says `resimulate`, and else the tuned one."""
-    if study.settings.resimulate:
-        return Smoother(study, evidence, study.settings.mda_iterations).forecast(progress)
-    return tuned(evidence)
-
-
-def all_forecasts(
-    study: Study, evidence: Evidence, variance: float, iterations: int, progress: Progress | None = None
-) -> list[Forecast]:
-    """Every method that the study can run, with the best last."""
-    forecasts = [direct(evidence, variance), esmda(evidence, variance, iterations)]
-    if {"simulator", "unknowns"} <= study.features:
-        forecasts.append(ModelUpdate(study, evidence, variance).forecast(progress))
-    forecasts.append(tuned(evidence))
-    if study.settings.resimulate:
-        forecasts.append(Smoother(study, evidence, iterations).forecast(progress))
-    return forecasts
-
-
-def updated_runs(study: Study) -> list[Ensemble]:
-    """The ensembles that `all_forecasts` simulates at the study's own settings, in the order of their use."""
-    evidence, settings, runs = study.evidence(), study.settings, []
-    if {"simulator", "unknowns"} <= study.features:
-        runs.append(ModelUpdate(study, evidence, settings.variance_retained).runs)
-    if settings.resimulate:
-        runs += Smoother(study, evidence, settings.mda_iterations).steps[1:]
-    return runs
+_validation = lru_cache(maxsize=2)(Alternatives.validate)
 
 
 @lru_cache(maxsize=2)
 def decision_of(study: Study, forecast: Forecast) -> Advice:
-    return Advice(study, forecast, Alternatives.simulate(study))
+    """The decision at the study's own prices."""
+    alternatives, evidence = Alternatives.simulate(study), forecast.evidence
+    if isinstance(forecast.model, Smoother):
+        updated = Alternatives.simulate(study, forecast.model.runs)
+        simulated = replace(evidence, h=study.plan.predictions(forecast.model.runs.open(as_maps=False)))
+        posterior = Outcomes(updated.tied_to(replace(forecast, evidence=simulated), updated.outcomes.copy()))
+    else:
+        posterior = alternatives.posterior(evidence, forecast)
+    return Advice(study, forecast, alternatives, posterior, study.settings.decision)
+
+
+def best_forecast(study: Study, evidence: Evidence) -> Forecast:
+    """The forecast to act on: simulated ES-MDA's if the study says `resimulate`, and else the tuned one."""
+    if study.settings.resimulate:
+        return Smoother(study, evidence, study.settings.mda_iterations).forecast()
+    return tuned(evidence)
+
+
+def simulated_forecasts(study: Study, evidence: Evidence, variance: float, iterations: int) -> list[Forecast]:
+    """Those of DF-SMD and simulated ES-MDA that the study has."""
+    can_update = study.has("simulator") and study.has("unknowns")
+    forecasts = [ModelUpdate(study, evidence, variance).forecast()] if can_update else []
+    if study.settings.resimulate:
+        forecasts.append(Smoother(study, evidence, iterations).forecast())
+    return forecasts
+
+
+def all_forecasts(study: Study, evidence: Evidence, variance: float, iterations: int) -> list[Forecast]:
+    """Every method that the study can run, with the best last."""
+    simulated = simulated_forecasts(study, evidence, variance, iterations)
+    paper = direct(evidence, variance), esmda(evidence, variance, iterations)
+    return [*paper, *simulated[:1], tuned(evidence), *simulated[1:]]
 
 
 def export(study: Study, forecasts: list[Forecast], folder: str | Path) -> None:
@@ -112,8 +103,8 @@ def export(study: Study, forecasts: list[Forecast], folder: str | Path) -> None:
     export_samples({method: evidence.with_remainders(frame) for method, frame in samples.items()}, folder)
     if evidence.falsification.falsified:
         (folder / "FALSIFIED.txt").write_text(FALSIFIED + "\n")
-    if study.kind == "aquifer" or "decision" in study.features:
-        decision = decision_of(study, forecasts[-1]).after()
+    if study.has("alternatives or limits"):
+        decision = decision_of(study, forecasts[-1]).decision
         names = {
             "expected": "expected_value",
             "margin_error": "error",
@@ -133,7 +124,7 @@ def export(study: Study, forecasts: list[Forecast], folder: str | Path) -> None:
 def _map_files(study: Study, forecast: Forecast) -> dict[str, xr.Dataset | xr.DataArray]:
     """The map forecasts, with 0 outside the aquifer, by their files' names. A second outline is plume_chance_2.nc."""
     files: dict[str, xr.Dataset | xr.DataArray] = {}
-    datasets = map_forecasts(study, forecast).values() if "map forecasts" in study.features else []
+    datasets = map_forecasts(study, forecast).values() if study.has("map forecasts") else []
     for stem, bands in ("plume_chance", ["chance"]), ("plume_percentiles", ["p10", "p50", "p90"]):
         for count, dataset in enumerate((each for each in datasets if bands[0] in each), 1):
             number, dataset = f"_{count}" if count > 1 else "", dataset.fillna(0)

@@ -7,9 +7,9 @@ import pandas as pd
 
 from belkit.io.names import few
 from belkit.stats.falsification import RankTest
+from belkit.study.dates import dates_after
 from belkit.study.evidence import Evidence
-from belkit.study.forecasts import Forecast, bare_name, last_headlines, summarise
-from belkit.study.study_file import YEAR
+from belkit.study.forecasts import Forecast, bare_name, last_reported, summarise
 
 # Tadjer and Bratvold's Table 1: uncertainty reduction of leakage (Mt) after 40 and after 3,000 years.
 _PAPERS_UR = {"DF": (26.11, 51.56), "DF-ES-MDA": (29.82, 66.40), "DF-SMD": (28.35, 56.83)}
@@ -69,7 +69,7 @@ def when(evidence: Evidence, time: Any) -> str:
     if isinstance(time, pd.Timestamp):
         return str(time).removesuffix(" 00:00:00")
     if evidence.start_date and evidence.start_date.year + time < 9000:
-        return str(evidence.start_date + (time + 0.5 / 365) * YEAR)
+        return str(dates_after(evidence.start_date, time))
     unit = evidence.time_label.partition("[")[2].rstrip("]")
     word = "year" if evidence.time_label.startswith("Year") else evidence.time_label.split()[0].lower()
     return f"{time:,g} {unit}" if unit else f"{word} {time:,g}"
@@ -100,7 +100,7 @@ def verdict(test: RankTest) -> str:
 def forecast_in_words(forecast: Forecast) -> list[str]:
     """The last reported value of each of the first quantities, before and after the data."""
     evidence, sentences = forecast.evidence, []
-    for quantity, column in last_headlines(evidence).items():
+    for quantity, column in last_reported(evidence).items():
         prior, unit = evidence.target.iloc[:, column], f" {evidence.unit(quantity)}".rstrip()
         subject = describe(evidence, evidence.h.columns[column])
         subject = subject[0].upper() + subject[1:]
@@ -127,8 +127,8 @@ def forecast_in_words(forecast: Forecast) -> list[str]:
 def trust_in_words(forecast: Forecast) -> list[str]:
     """How those forecasts did on unseen truths."""
     evidence, check, sentences = forecast.evidence, forecast.validation, []
-    for column in last_headlines(evidence).values():
-        at = list(evidence.headlines).index(column)
+    for column in last_reported(evidence).values():
+        at = list(evidence.reported).index(column)
         if check and np.isfinite(check.skill[at]):
             effect = (
                 f"cut the error (CRPS) by {check.skill[at]:.0%}"

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
 from belkit.io.source import Source
-from belkit.study.distributions import Distribution
+from belkit.study.dates import MAX_YEARS
+from belkit.study.distributions import find_uncertain, parse_all
 from belkit.study.site_settings import Number, Section, Shape, SiteSettings
-from belkit.study.tables import TableSettings
+from belkit.study.table_settings import TableSettings
 
-MAX_MEMBERS, MAX_YEARS, MAX_TIMES = 200_000, 100_000, 10_000
+MAX_MEMBERS, MAX_TIMES = 200_000, 10_000
 # The notebooks' own parameters, with the allowed range in words.
 PARAMETERS = {
     "members": f"a whole number from 30 to {MAX_MEMBERS:,}",
@@ -26,9 +27,6 @@ Positive = Annotated[Number, Field(gt=0)]
 NotNegative = Annotated[Number, Field(ge=0)]
 Year = Annotated[Number, Field(ge=0, le=MAX_YEARS)]
 OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
-Parameter = Annotated[
-    Any, PlainValidator(lambda given: Distribution.parse(given) if isinstance(given, dict) else given)
-]
 
 
 class Entry(Section):
@@ -48,6 +46,8 @@ class Entry(Section):
     def _consistent(self) -> Self:
         if (self.x is None) != (self.y is None):
             raise ValueError("give both x and y, or neither for the injectors")
+        if any(find_uncertain(self)):
+            raise ValueError("a polygon cannot be uncertain. Give its points, or one file")
         if self.times and self.every:
             raise ValueError("give times or every, not both")
         if self.times and len(set(self.times)) < len(self.times):
@@ -77,7 +77,14 @@ class AlternativeSettings(Section):
     name: str | None = None
     rate: NotNegative | None = None
     years: Annotated[NotNegative, Field(le=1000)] | None = None
-    parameters: dict[str, int | float | str] = Field(default_factory=dict)
+    parameters: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("parameters")
+    @classmethod
+    def _certain(cls, parameters: dict[str, Any]) -> dict[str, Any]:
+        if any(isinstance(value, dict) for value in parameters.values()):
+            raise ValueError("an alternative sets plain values or lists, not distributions")
+        return parameters
 
 
 class DecisionSettings(Section):
@@ -114,7 +121,7 @@ class Settings(SiteSettings):
     decision: DecisionSettings = DecisionSettings()
     simulator: str | None = None
     simulator_inputs: Annotated[tuple[str, ...], OneOrMore] = ()
-    parameters: dict[str, Parameter] = Field(default_factory=dict)
+    parameters: dict[str, Annotated[Any, PlainValidator(parse_all)]] = Field(default_factory=dict)
     tables: TableSettings | None = None
 
     @property
@@ -158,6 +165,6 @@ class Settings(SiteSettings):
                 raise ValueError("extra_years would be ignored by another simulator. List its alternatives")
             if self.decision.value and {"credit", "cost", "penalty"} & self.decision.model_fields_set:
                 raise ValueError("Prices would be ignored, since the simulator gives the value itself")
-            if not any(isinstance(value, Distribution) for value in self.parameters.values()):
+            if not any(find_uncertain(self.parameters)):
                 raise ValueError("All members would be alike. Give a distribution under [parameters]")
         return self

@@ -1,7 +1,5 @@
 """The sections of a study file that describe the site. Any physical number in them may be a distribution."""
 
-import glob
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -16,48 +14,38 @@ from pydantic import (
 
 from belkit.flow.model import Aquifer, Fluids
 from belkit.io.atlas import is_utsira
-from belkit.study.distributions import Distribution, find_uncertain, is_number, options, substitute
+from belkit.study.distributions import Distribution, find_uncertain, is_number, options, parse_all, substitute
 from belkit.study.synthetic import WELL_X, WELL_Y
 
 
-def _uncertain(given: Any) -> float | Distribution:
-    if isinstance(given, dict):
-        given = Distribution.parse(given)
+def _uncertain(given: Any, info: ValidationInfo) -> float | Distribution:
+    given = parse_all(given, info)
     if not all(is_number(each) or isinstance(each, Distribution) for each in options(given)):
         raise ValueError(f"{given!r} must be a number, or a distribution such as {{ uniform = [0.1, 0.3] }}")
     return given if isinstance(given, Distribution) else float(given)
 
 
-def _one_or_several(given: Any) -> Any:
-    return tuple(map(_uncertain, given)) if isinstance(given, list | tuple) else _uncertain(given)
+def _one_or_several(given: Any, info: ValidationInfo) -> Any:
+    if isinstance(given, list | tuple):
+        return tuple(_uncertain(each, info) for each in given)
+    return _uncertain(given, info)
 
 
 def _number_or_file(given: Any, info: ValidationInfo) -> Any:
-    """A number, a distribution, a file, or a choice among files in which wildcards are expanded."""
+    """A number, a distribution, a file, or a choice among files."""
     if isinstance(given, str):
         return float(given) if given.replace(".", "", 1).isdecimal() else given
-    given = Distribution.parse(given) if isinstance(given, dict) else given
-    if not isinstance(given, Distribution) or given.kind != "choice":
-        return _uncertain(given)
-    folder, choices = (info.context or {}).get("folder", Path()), []
-    for each in given.values:
-        found = sorted(glob.glob(each, root_dir=folder)) if "*" in str(each) else [each]
-        if not found:
-            raise ValueError(f"no file matches {each}")
-        choices += found
-    return Distribution("choice", tuple(dict.fromkeys(choices)))
+    return parse_all(given, info) if isinstance(given, dict) else _uncertain(given, info)
 
 
-def _shape(given: Any) -> Any:
+def _shape(given: Any, info: ValidationInfo) -> Any:
     """Points as a tuple, a file, or a choice among files. The shapes' reader judges them."""
-    if isinstance(given, dict):
-        return Distribution.parse(given)
-    if not isinstance(given, list | tuple):
-        return given
-    points = tuple(map(_shape, given))
-    if any(find_uncertain(points)):
+    if isinstance(given, list | tuple):
+        given = tuple(_shape(each, info) for each in given)
+    given = parse_all(given, info)
+    if any(find_uncertain(given)) and not all(isinstance(each, str) for each in options(given)):
         raise ValueError("points cannot be uncertain. For a fault, give a choice among files")
-    return points
+    return given
 
 
 Number = Annotated[float, Field(allow_inf_nan=False)]
@@ -173,7 +161,7 @@ class FieldSettings(Section):
     range: tuple[Number, Number]
     length: OneOrSeveral = None
     azimuth: Uncertain = 0.0
-    mean_share: Number = Field(0.5, ge=0, le=1)
+    mean_share: Uncertain = 0.5
     known: tuple[tuple[Number, Number, Number], ...] = ()
 
     @model_validator(mode="after")
@@ -200,7 +188,7 @@ class PriorSettings(Section):
     seabed_depth: Uncertain = 100.0
     seabed_temperature: Uncertain = 7.0
     relief: Uncertain = 1.0
-    relief_length: Number = Field(500.0, gt=0)
+    relief_length: Uncertain = 500.0
 
     @property
     def median_gradient(self) -> Any:
@@ -224,6 +212,8 @@ class PriorSettings(Section):
     @model_validator(mode="after")
     def _medians_plausible(self) -> Self:
         substitute(self, {}).check()
+        if isinstance(self.rock_correlation, Distribution) and not (self.porosity and self.permeability):
+            raise ValueError("rock_correlation would be ignored, since one of its two fields is off")
         return self
 
     def check(self) -> None:
@@ -244,8 +234,11 @@ class PriorSettings(Section):
                 raise ValueError(f"gradient must lie inside temperature's range, {low:g} to {high:g} C/km")
         if abs(self.rock_correlation) > 1:
             raise ValueError("rock_correlation lies between -1 and 1")
-        if min(self.seabed_depth, self.seabed_temperature, self.relief, self.median_gradient) < 0:
-            raise ValueError("seabed_depth, seabed_temperature, gradient and relief are zero or more")
+        for name in "seabed_depth", "seabed_temperature", "gradient", "relief", "relief_length":
+            if (getattr(self, name) or 0) < 0:
+                raise ValueError(f"{name} must be zero or more")
+        if any(isinstance(field, FieldSettings) and not 0 <= field.mean_share <= 1 for _, field in self):
+            raise ValueError("a field's mean_share lies between 0 and 1")
 
 
 class SiteSettings(Section):

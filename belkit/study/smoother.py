@@ -39,12 +39,15 @@ class Smoother:
         study, plan = self.study, self.study.plan
         if self.iterations < 1:
             raise ValueError(f"The smoother needs at least one iteration, not {self.iterations}.")
-        if "unknowns" not in study.features:
+        if not study.has("unknowns"):
             raise ValueError("The smoother needs a simulator, and a prior with something uncertain in it.")
         steps = [replace(study.prior_runs, size=len(next(iter(gaussian_values(study).values()))))]
         origin = origin_of(METHOD, self.evidence, self.iterations)
         for step in range(1, self.iterations + 1):
-            runs = replace(steps[0], updated=partial(self.gaussians, step), origin=f"{origin} step {step}")
+            title = f"{METHOD}, step {step} of {self.iterations}"
+            runs = replace(
+                steps[0], updated=partial(self.gaussians, step), origin=origin + title, title=title
+            )
             if step < self.iterations:
                 steps.append(runs.recording(Recording(), plan.instruments))
             else:
@@ -61,20 +64,14 @@ class Smoother:
 
     def forecast(self, progress: Progress | None = None) -> Forecast:
         """Simulate the steps that are not stored. It has no validation: each truth would need its own runs."""
-        from tqdm import tqdm
-
         size, total = self.runs.size, self.iterations * self.runs.size
-        hidden = bool(progress) or self.is_stored()
-        with tqdm(desc=METHOD, total=total, unit=" runs", disable=hidden, mininterval=1) as bar:
 
-            def report(step: int, done: int, missing: int) -> None:
-                finished = step * size - missing + done
-                bar.update(finished - bar.n)
-                if progress:
-                    progress(finished, total)
+        def report(step: int, done: int, missing: int) -> None:
+            if progress:
+                progress(step * size - missing + done, total)
 
-            for step, runs in enumerate(self.steps[1:], 1):
-                runs.build(progress=partial(report, step))
+        for step, runs in enumerate(self.steps[1:], 1):
+            runs.build(partial(report, step) if progress else None)
         return simulated_forecast(METHOD, self.study, self.evidence, self, self.runs)
 
     def gaussians(self, step: int | None = None) -> list[Gaussian]:
@@ -110,11 +107,8 @@ class Smoother:
         return Noise.of(self._used.noise, members(self._used.d, "d"))
 
     def _data(self, step: int) -> np.ndarray:
-        plan, check = self.study.plan, self.study.grid_check()
-        d = plan.data(self.steps[step].open(as_maps=False))[self._used.d.columns]
-        if check.finer and self.evidence.real:
-            d = d + check.data_errors(d, plan)
-        return d.to_numpy()
+        d = self.study.plan.data(self.steps[step].open(as_maps=False))[self._used.d.columns]
+        return self.study.grid_check.as_measured(d, self.study.plan).to_numpy()
 
     def _move(self, unknowns: dict[str, np.ndarray], step: int) -> dict[str, np.ndarray]:
         """One step. Scenarios have no order, so a choice moves as an indicator for each of its options."""

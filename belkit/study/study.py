@@ -20,13 +20,14 @@ from belkit.study.ensemble import Ensemble
 from belkit.study.evidence import Evidence
 from belkit.study.experiment import Experiment, check_draws, co2_table
 from belkit.study.external import ExternalModel
-from belkit.study.gathering import Readings, read_runs, read_tables
+from belkit.study.gathering import read_runs
+from belkit.study.parallel import Machines
 from belkit.study.plan import Plan, make_plan
 from belkit.study.prior import REFERENCE, Member, Prior
 from belkit.study.recording import Recording
 from belkit.study.settings import Monitor, Settings
 from belkit.study.site import Site
-from belkit.study.tables import Tables, load_tables
+from belkit.study.tables import load_tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +40,9 @@ class Study:
     document: dict[str, Any] = field(default_factory=dict, repr=False)
     path: Path | None = None
     overrides: dict[str, Any] = field(default_factory=dict)
+    machines: Machines = field(default_factory=Machines, repr=False)
     settings: Settings = field(init=False, repr=False)
-    _memory: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    _runs: dict[tuple, Ensemble] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.document, dict):
@@ -70,27 +72,28 @@ class Study:
         }
         return replace(self, overrides=self.overrides | given)
 
+    def on(self, workers: int = -1, scheduler: str | None = None) -> "Study":
+        """The study, with all its runs on so many threads or processes, or on the Dask scheduler at an address."""
+        return replace(self, machines=Machines(workers, scheduler))
+
     def ensemble(self, workers: int = -1, scheduler: str | None = None) -> xr.Dataset:
         """Every member's fields, series and maps: simulated once, then read from disk as they are used.
 
         workers: the number of threads or processes, by default one a core.
         scheduler: the address of a Dask scheduler to simulate on.
         """
-        self.grid_check(workers, scheduler)
-        self.prior_runs.build(workers, scheduler)
-        return self._as_asked(self.prior_runs.open())
+        study = self if (workers, scheduler) == (-1, None) else self.on(workers, scheduler)
+        return study._as_asked(study.prior_runs.open())
 
     def reference(self) -> xr.Dataset:
         """One more member, outside the ensemble, that plays the truth."""
         if self.kind == "simulator":
-            return self._pilot.open().isel(member=0, drop=True)
+            return self._trial_run
         return self._as_asked(self.runs(self.plan, reference=True).open()).isel(member=0, drop=True)
 
     def parameters(self) -> pd.DataFrame:
         """A row per member and a column per uncertain setting, such as "fluids.residual_co2". Nothing is simulated."""
-        if self.kind != "tables":
-            return self.prior.table(range(self.settings.members))
-        return self.tables.d.iloc[:, :0] if self.tables.parameters is None else self.tables.parameters
+        return self._tables[1] if self.kind == "tables" else self.prior.table(range(self.settings.members))
 
     def member(self, number: int = REFERENCE) -> Member:
         """One member's drawn values and fields (cells,) by name. `experiment.inputs` makes an aquifer of them."""
@@ -105,14 +108,14 @@ class Study:
         level = self.replace(noise_level=noise_level).settings.noise_level
         return _evidence(self, level, tuple(plan or ()))
 
-    def simulate(self, workers: int = -1, scheduler: str | None = None) -> None:
-        """Store every run that the evidence and the decision need. The arguments are those of `ensemble`."""
-        if self.kind != "tables":
-            for change in changes(self).values():
-                measures(self, change)  # A mistake in the decision is an error before the long wait.
-            self.ensemble(workers, scheduler)
-            for runs in self.runs(self.plan, reference=True), *alternative_runs(self).values():
-                runs.build(workers, scheduler)
+    def simulate(self) -> None:
+        """Store every run that the evidence and the decision need."""
+        alternatives = changes(self).values() if self.has("alternatives or limits") else []
+        for change in alternatives:
+            measures(self, change)  # A mistake in the decision is an error before the long wait.
+        self.evidence()
+        for change in alternatives:
+            alternative_runs(self, self.prior_runs, change).build()
 
     def assumptions(self) -> pd.DataFrame:
         """Every setting in force, with its value and unit."""
@@ -135,10 +138,9 @@ class Study:
         """Where the runs come from: belkit's "aquifer", another "simulator", or "tables"."""
         return self.settings.kind
 
-    @property
-    def features(self) -> set[str]:
-        """What the study has. A notebook's cell that needs something else is left out."""
-        return assumptions.features(self)
+    def has(self, feature: str) -> bool:
+        """Whether the study has something, such as an "aquifer". A notebook's cell may need it."""
+        return feature in assumptions.FEATURES and bool(assumptions.FEATURES[feature](self))
 
     @property
     def folder(self) -> Path:
@@ -176,12 +178,7 @@ class Study:
     @cached_property
     def prior(self) -> Prior:
         if self.kind == "simulator":
-            uncertain = {
-                name: law
-                for key, value in self.settings.parameters.items()
-                for name, law in find_uncertain(value, key)
-            }
-            return Prior(uncertain, self.settings.seed)
+            return Prior(dict(find_uncertain(self.settings.parameters)), self.settings.seed)
         return Prior(dict(find_uncertain(self.site.settings)), self.settings.seed, self.site)
 
     @cached_property
@@ -201,7 +198,7 @@ class Study:
     def plan(self) -> Plan:
         """The instruments and forecasts. `plan.data(runs)` gives `d`, and `plan.predictions(runs)` gives `h`."""
         if self.kind == "tables":
-            raise ValueError("This step needs a simulator, but the study's runs come from tables.")
+            raise ValueError("There is nothing to simulate: this study's runs come from its tables.")
         with self._saying_where_to_download():
             return make_plan(self)
 
@@ -210,46 +207,41 @@ class Study:
         return self.runs(self.plan)
 
     @cached_property
-    def tables(self) -> Tables:
-        if self.settings.tables is None:
-            raise ValueError("The study has no [tables].")
-        return load_tables(self.settings.tables, self.folder)
-
-    def grid_check(self, workers: int = -1, scheduler: str | None = None) -> convergence.GridCheck:
+    def grid_check(self) -> convergence.GridCheck:
         """The cells that the members run on, after trying a few members on finer ones."""
-        if "grid" not in self._memory:
-            self._memory["grid"] = convergence.check_grid(self, workers, scheduler)
-        return self._memory["grid"]
+        return convergence.check_grid(self)
 
     def runs(
         self, plan: Plan, reference: bool = False, refine: int | None = None, checked: bool = False
     ) -> Ensemble:
         """The runs that serve a plan: the members, or the `reference`, or the few that the grid is `checked` on."""
         key = plan, reference, refine, checked
-        if key in self._memory:
-            return self._memory[key]
-        if self.kind == "simulator" and reference:
-            runs = self._pilot
-        elif self.kind == "simulator":
-            model = replace(self._external, like=self.reference().drop_vars(["drawn", "parameter"]).load())
-            runs = Ensemble(model, self.prior, self.settings.members, self._store)
-        else:
-            experiment = replace(self.experiment, refine=refine or self.grid_check().refine)
-            runs = Ensemble(experiment, self.prior, self.settings.members, self._store)
+        if key not in self._runs:
+            runs = self._members(refine or self.grid_check.refine)
             if reference:
                 runs = replace(runs, size=1, first=REFERENCE)
             if checked:
                 runs = replace(runs, size=convergence.MEMBERS, origin="grid check")
-        return self._memory.setdefault(key, runs.recording(self.usual_recording, plan.outputs))
+            self._runs[key] = runs.recording(self.usual_recording, plan.outputs)
+        return self._runs[key]
+
+    def _members(self, refine: int = 1) -> Ensemble:
+        model = self.external if self.kind == "simulator" else replace(self.experiment, refine=refine)
+        return Ensemble(model, self.prior, self.settings.members, self._store, self.machines)
 
     @cached_property
-    def _external(self) -> ExternalModel:
+    def external(self) -> ExternalModel:
+        """Another simulator as the forward model."""
         return ExternalModel.read(self.settings, self.folder)
 
     @cached_property
-    def _pilot(self) -> Ensemble:
-        """Another simulator's first run, which shows what series it gives and when."""
-        return Ensemble(self._external, self.prior, 1, self._store, REFERENCE)
+    def _trial_run(self) -> xr.Dataset:
+        return self._members().trial_run()
+
+    @cached_property
+    def _tables(self) -> tuple[Evidence, pd.DataFrame]:
+        assert self.settings.tables
+        return load_tables(self.settings.tables, self.folder, self.settings.seed)
 
     @contextmanager
     def _saying_where_to_download(self) -> Iterator[None]:
@@ -280,13 +272,13 @@ class Study:
 @lru_cache(maxsize=4)
 def _evidence(study: Study, level: float, monitoring: tuple[Monitor, ...]) -> Evidence:
     """Remembered, like the readings, so that a slider recomputes only what it changes."""
-    return _readings(study, monitoring).at(level)
+    return _readings(study, monitoring).at_noise_level(level)
 
 
 @lru_cache(maxsize=4)
-def _readings(study: Study, monitoring: tuple[Monitor, ...]) -> Readings:
+def _readings(study: Study, monitoring: tuple[Monitor, ...]) -> Evidence:
     if study.kind != "tables":
         return read_runs(study, make_plan(study, monitoring) if monitoring else study.plan)
     if monitoring:
         raise ValueError("A monitoring plan needs a simulator, but the study gives tables.")
-    return read_tables(study)
+    return study._tables[0]

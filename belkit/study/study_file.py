@@ -3,7 +3,7 @@
 import re
 import tomllib
 from copy import deepcopy
-from datetime import date, datetime, time, timedelta
+from datetime import date
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,10 +11,8 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from belkit.io.names import no_such
+from belkit.study.dates import in_years
 from belkit.study.settings import PARAMETERS, Settings
-
-YEAR = timedelta(days=365.2425)
-_TIME_KEYS = {"times", "until", "start", "year"}
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -73,7 +71,7 @@ def make_settings(document: dict[str, Any], folder: Path = Path()) -> Settings:
     start = document.get("start_date")
     start = date.fromisoformat(start) if isinstance(start, str) else start
     dated = {
-        key: _in_years(document[key], start)
+        key: in_years(document[key], start)
         for key in ("wells", "monitoring", "forecasts", "decision")
         if key in document
     }
@@ -82,40 +80,6 @@ def make_settings(document: dict[str, Any], folder: Path = Path()) -> Settings:
     except ValidationError as error:
         problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         raise ValueError(_explain(problems[0])) from None
-
-
-def years_since(start: date | None, moment: date) -> float:
-    if not isinstance(start, date):
-        raise ValueError(
-            f"The date {moment} needs a start_date at the top of the study file, which is year 0."
-        )
-    instant = (
-        moment.replace(tzinfo=None) if isinstance(moment, datetime) else datetime.combine(moment, time())
-    )
-    years = (instant - datetime.combine(start, time())) / YEAR
-    if years < 0:
-        raise ValueError(f"The date {moment} is before start_date, {start}.")
-    return years
-
-
-def _refuse_calendar_year(start: date | None, time: float) -> None:
-    if isinstance(start, date) and start.year <= time <= start.year + 200:
-        raise ValueError(
-            f"The time {time:g} could be a calendar year, or the years since start_date. "
-            f"Write it as a date, such as {int(time)}-01-01."
-        )
-
-
-def _in_years(value: Any, start: date | None, key: str = "") -> Any:
-    if isinstance(value, dict):
-        return {name: _in_years(part, start, name) for name, part in value.items()}
-    if isinstance(value, list):
-        return [_in_years(part, start, key) for part in value]
-    if key in _TIME_KEYS and isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value):
-        value = date.fromisoformat(value)
-    if key in _TIME_KEYS and isinstance(value, int | float):
-        _refuse_calendar_year(start, value)
-    return years_since(start, value) if key in _TIME_KEYS and isinstance(value, date) else value
 
 
 def _explain(problem: Any) -> str:

@@ -50,7 +50,7 @@ def sweep(study: Study, grid: dict[str, list[Any]]) -> pd.DataFrame:
         forecasts = all_forecasts(base, evidence, chosen.variance_retained, chosen.mda_iterations)
         table = summarise(forecasts).assign(falsified=evidence.falsification.falsified)
         if any(name.startswith("decision.") for name in grid):
-            table["chosen"] = decision_of(base, forecasts[-1]).after().best
+            table["chosen"] = decision_of(base, forecasts[-1]).decision.best
         shown = {
             name: str(value) if isinstance(value, list | dict) else value for name, value in setting.items()
         }

@@ -1,20 +1,11 @@
-"""A study's own ensemble: the [tables] section, and the matched tables that it gives."""
+"""A study's evidence from its tables, matched to each other."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path, PurePath
-from typing import Annotated, Any, Self
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Discriminator,
-    NonNegativeFloat,
-    PositiveFloat,
-    Tag,
-    model_validator,
-)
 
 from belkit.io.ensembles import read_parameters, read_single, read_table
 from belkit.io.files import blaming
@@ -24,80 +15,14 @@ from belkit.io.tables.form import Table, columns_of, describe, labels_of, one_un
 from belkit.io.tables.matching import find_member, place, positions, same_members
 from belkit.io.tables.times import Clock, is_dated, split_times
 from belkit.stats.inputs import failed_members, require_enough
+from belkit.study.evidence import Evidence, prior_spread
+from belkit.study.table_settings import TableSettings
+
+_MOST_REPORTED = 400
 
 
-def _noise_form(given: Any) -> str:
-    if isinstance(given, dict):
-        return "file" if "path" in given else "by quantity"
-    return "file" if isinstance(given, str | Path | Source) else "list" if np.ndim(given) else "number"
-
-
-NoiseSetting = Annotated[
-    Annotated[NonNegativeFloat, Tag("number")]
-    | Annotated[tuple[NonNegativeFloat, ...], Tag("list")]
-    | Annotated[dict[str, NonNegativeFloat], Tag("by quantity")]
-    | Annotated[Source, Tag("file")],
-    Discriminator(_noise_form),
-]
-
-
-class TableSettings(BaseModel):
-    """The [tables] section of a study file. docs/own-data.md explains each key."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    data: Source
-    forecasts: Source
-    observations: Source
-    parameters: Source | None = None
-    truth: Source | None = None
-    noise: NoiseSetting | None = None
-    covariance: Source | None = None
-    drop_failed: bool = False
-    interpolate: bool = False
-    time_unit: str = ""
-    days_per_year: PositiveFloat = Clock.days_per_year
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        for name, source in self:
-            held_out = name == "observations" and source.member is not None
-            if isinstance(source, Source) and not (source.path or held_out):
-                raise ValueError(f'{name} needs a path, as in {name} = {{ path = "{name}.csv" }}')
-            if name in ("data", "forecasts", "parameters") and source and source.member is not None:
-                raise ValueError(f"{name} takes all members; member is for observations and truth")
-        for pattern in self.data.path or "", self.forecasts.path or "":
-            if "*" in pattern and PurePath("/", self.observations.path or "").match(f"/{pattern}"):
-                raise ValueError(f"the pattern {pattern} would take the observations for a member. Narrow it")
-        if self.noise is not None and self.covariance:
-            raise ValueError("give noise or covariance, not both")
-        if self.truth and not self.observations.path:
-            raise ValueError("the held-out member is the truth, so leave truth out")
-        return self
-
-
-@dataclass(frozen=True, eq=False)
-class Tables:
-    """The data `d` and the forecasts `h`: the same members in rows, and (quantity, time) in columns.
-
-    Columns come by quantity, then by rising time; a value with no time has NaN or NaT. `d_obs` and `noise`
-    (standard deviations, NaN where none is given; or a covariance) are on `d`'s columns, and `truth` (NaN
-    where unknown) is on `h`'s. If `synthetic`, `d_obs` is a held-out member, still free of noise.
-    """
-
-    d: pd.DataFrame
-    h: pd.DataFrame
-    d_obs: pd.Series
-    noise: pd.Series | pd.DataFrame
-    parameters: pd.DataFrame | None
-    truth: pd.Series | None
-    synthetic: bool
-    time_label: str
-    notes: tuple[str, ...]
-
-
-def load_tables(settings: TableSettings, folder: Path) -> Tables:
-    """Read and match the tables. Paths are relative to `folder`."""
+def load_tables(settings: TableSettings, folder: Path, seed: int = 0) -> tuple[Evidence, pd.DataFrame]:
+    """The evidence before a noise level is chosen, and the members' parameters. Paths are relative to `folder`."""
     folder, clock = Path(folder), Clock(settings.time_unit, settings.days_per_year)
     observed = None
     if settings.observations.path:
@@ -130,22 +55,32 @@ def load_tables(settings: TableSettings, folder: Path) -> Tables:
     d = _titled(frames["data"], settings.data, observed)
     h = _titled(frames["forecasts"], settings.forecasts, None)
     if settings.covariance:
-        matrix = _covariance(settings.covariance, folder, clock, d_obs, settings.data)
-        noise = pd.DataFrame(matrix, d.columns, d.columns)
+        noise = _covariance(settings.covariance, folder, clock, d_obs, settings.data)
     else:
         stated = _stated_noise(settings, data, measured, folder, clock)
-        noise = pd.Series(np.where(np.isnan(stated), deviations, stated)[measured], d.columns, name="noise")
-    return Tables(
+        noise = np.where(np.isnan(stated), deviations, stated)[measured]
+    evidence = Evidence(
         d=d,
         h=h,
         d_obs=d_obs[measured].set_axis(d.columns).rename("observed"),
         noise=noise,
-        parameters=frames.get("parameters"),
         truth=None if truth is None else truth.set_axis(h.columns).rename("truth"),
-        synthetic=observed is None,
+        real=observed is not None,
+        reported=_middle_and_last(h.columns),
+        seed=seed,
         time_label=_time_label(data, forecasts, settings.time_unit),
+        spread=prior_spread(d, d.columns.get_level_values(0)),
         notes=tuple(notes),
     )
+    return evidence, frames.get("parameters", pd.DataFrame(index=d.index))
+
+
+def _middle_and_last(columns: pd.MultiIndex) -> np.ndarray:
+    """The positions of those two times of each quantity."""
+    positions = pd.Series(np.arange(len(columns))).groupby(columns.codes[0], sort=False)
+    return pd.unique(np.array([k for _, own in positions for k in own.iloc[[len(own) // 2, -1]]]))[
+        :_MOST_REPORTED
+    ]
 
 
 def _ensemble(

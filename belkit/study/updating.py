@@ -36,7 +36,7 @@ class ModelUpdate:
         count = len(next(iter(unknowns.values())))
         if self.study.kind == "aquifer":
             # Components of the whole aquifer would smear what a well sees over hundreds of faint ones.
-            plume = self._last_survey(self.study.prior_runs.open(as_maps=False))[:count].values.mean(axis=0)
+            plume = _plume(self.study, self.study.prior_runs.open(as_maps=False))[:count].values.mean(axis=0)
         update = SequentialUpdate(
             variance=self.variance, noise=evidence.noise, focus=plume, seed=evidence.seed
         )
@@ -66,8 +66,9 @@ class ModelUpdate:
         mean, deviation = before[names].mean(), before[names].std()
         return (before[names] - mean) / deviation, (after[names] - mean) / deviation
 
-    def _last_survey(self, runs: xr.Dataset) -> xr.DataArray:
-        return runs["saturation"].sel(survey=self.study.usual_recording.surveys[-1])
+
+def _plume(study: Study, runs: xr.Dataset) -> xr.DataArray:
+    return runs["saturation"].sel(survey=study.usual_recording.surveys[-1])
 
 
 def as_members(unknowns: dict[str, np.ndarray]) -> list[Gaussian]:
@@ -77,8 +78,8 @@ def as_members(unknowns: dict[str, np.ndarray]) -> list[Gaussian]:
 
 def simulated_forecast(method: str, study: Study, evidence: Evidence, model: Any, runs: Ensemble) -> Forecast:
     """What posterior members forecast, each with its draw of the grid's error."""
-    h, check = study.plan.predictions(runs.open(as_maps=False)), study.grid_check()
-    errors = check.forecast_errors(h, study.plan) if check.finer else None
+    h = study.plan.predictions(runs.open(as_maps=False))
+    errors = study.grid_check.forecast_errors(h, study.plan)
     return Forecast(method, evidence, replace(evidence, grid_error=errors).with_grid_error(h), model, None)
 
 
@@ -107,7 +108,7 @@ def field_maps(
 ) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray | None]:
     """One field of those three, around the plume of the injection years. The caprock is less its base case."""
     ensembles = _three_ensembles(study, posterior, as_maps=True)
-    plume = (ensembles[0]["saturation"].sel(survey=study.usual_recording.surveys[-1]) > 1e-3).any("member")
+    plume = (_plume(study, ensembles[0]) > 1e-3).any("member")
     held = {axis: np.flatnonzero(plume.any(other)) for axis, other in ("xy", "yx")}
     window = {axis: slice(max(at[0] - 5, 0), at[-1] + 6) for axis, at in held.items() if at.size}
     fields = [runs[name].isel(window).load() for runs in ensembles]
