@@ -25,6 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options.rest = unknown
     try:
         with tempfile.TemporaryDirectory(prefix="belkit-") as scratch:
+            if not os.access(os.path.expanduser("~"), os.W_OK):
+                for name in "JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR", "IPYTHONDIR", "MPLCONFIGDIR":
+                    os.environ.setdefault(name, scratch)
             return options.action(options, Path(scratch)) or 0
     except (ValueError, OSError) as error:
         print(f"belkit: {error}", file=sys.stderr)
@@ -136,8 +139,6 @@ def _lab(options: argparse.Namespace, scratch: Path) -> int:
     redirect = {"default_url": f"lab/tree/{quote(first.as_posix())}?file-browser-path=/"}
     start = [f"--ServerApp.tornado_settings={redirect}", "--LabApp.default_url=/"]
     environment = os.environ | {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])}
-    if not os.access(os.path.expanduser("~"), os.W_OK):
-        environment = {"JUPYTER_DATA_DIR": str(scratch), "JUPYTER_CONFIG_DIR": str(scratch)} | environment
     command = [sys.executable, "-m", "jupyterlab", *start, *words]
     return subprocess.call(command, cwd=study_file.parent, env=environment)
 

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import subprocess
 import sys
 import time
@@ -128,6 +129,13 @@ def test_a_complete_store_is_only_read_and_may_be_open_elsewhere(small_study, tm
     study.simulate()
     with xr.open_dataset(min(study.prior_runs.folder.glob("*.nc")), engine="h5netcdf") as held:
         np.testing.assert_array_equal(held["leaked"][0], study.ensemble()["leaked"][0])
+
+
+def test_a_cache_that_cannot_be_written_gives_way_to_a_folder_that_lasts_one_command(tmp_path):
+    code = "import os; os.access = lambda *_: False; from belkit.io.store import *; print(default_folder())"
+    environment = os.environ | {"BELKIT_STORE": "", "XDG_CACHE_HOME": str(tmp_path)}
+    folder = Path(subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip())
+    assert "belkit-store-" in folder.name and not folder.exists()
 
 
 def test_a_damaged_file_is_named_and_only_its_members_are_redone(small_study):

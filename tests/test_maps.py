@@ -139,7 +139,9 @@ def test_zmap_from_rms_gives_nodes_even_where_edges_would_be_round(tmp_path):
     assert (list(grid.x), grid.values.tolist()) == ([0, 100], [[-2.5, 4.5], [-1.5, 3.5]])
 
 
-@pytest.mark.parametrize("marker", [-999, -999.25, -9999, 9999, -32768, 65535, -99999, 1e30, 1.70141e38])
+@pytest.mark.parametrize(
+    "marker", [-999, -999.25, -9999, 9999, -32768, 65535, -99999, -(2**31), 2**32 - 1, 1e30, 1.70141e38]
+)
 @pytest.mark.parametrize("sign", [1, -1])
 def test_an_undeclared_marker_is_no_depth(tmp_path, marker, sign):
     values = sign * (DEPTHS - 200)
@@ -159,6 +161,7 @@ def test_an_elevation_of_minus_999_among_its_like_is_kept(tmp_path, first):
         ("ft", None, 0.3048),
         ("Feet", 32615, 0.3048),
         (None, "EPSG:26915+6360", 0.3048),
+        ("mm", None, 0.001),
         ("m", None, 1),
         ("mD", None, 1),
     ],
@@ -176,10 +179,11 @@ def test_depths_in_feet_become_metres_but_porosity_is_left(tmp_path, driver, uni
     assert read_map(tmp_path / "again.tif").equals(grid)
 
 
-def test_a_map_in_two_way_time_is_refused(tmp_path):
+@pytest.mark.parametrize("unit", ["ms", "TWT ms", "ms (TWT)"])
+def test_a_map_in_two_way_time_is_refused(tmp_path, unit):
     with rasterio.open(write_raster(tmp_path / "m", DEPTHS, UTM), "r+") as file:
-        file.units = ["ms"]
-    with pytest.raises(ValueError, match="times, in ms"):
+        file.units = [unit]
+    with pytest.raises(ValueError, match="times, in"):
         read_map(tmp_path / "m")
 
 

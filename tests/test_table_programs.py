@@ -256,3 +256,64 @@ def test_pyemus_outputs_are_selected_by_their_columns_name(write):
     path = write("obs.csv", ",".join(["real_name", *names]) + "\nbase,1,2,3,4\n")
     values = read_table({"path": str(path), "quantities": ["tailwater"]}).values
     assert values.loc["base"].droplevel("quantity").to_dict() == {1: 3, 2: 4}
+
+
+def test_a_temperature_called_t_is_not_the_time(write, tmp_path):
+    for i, x in enumerate(X):
+        write(f"{i}.csv", f"year,P,T\n1,{x},{35 + x}\n2,{2 * x},{36 + x}\n")
+    table = read_table("*.csv", tmp_path).values
+    np.testing.assert_allclose(table[[("P", 2), ("T", 1)]], np.c_[2 * X, 35 + X])
+
+
+@pytest.mark.parametrize("column", ["std [kPa]", "p_std (kPa)"])
+def test_noise_in_another_unit_than_its_value_is_refused(write, tmp_path, column):
+    write("seen.csv", f"time,p [bar],{column}\n1,100,50\n")
+    with pytest.raises(ValueError, match="another unit"):
+        read_observed(Source(path="seen.csv"), tmp_path, ["p"])
+
+
+@pytest.mark.parametrize(
+    ("arrays", "kept"),
+    [
+        ({"case": X + 5}, ["k", "case"]),
+        ({"scenario": np.arange(24) % 3}, ["k", "scenario"]),
+        ({"case": np.arange(24.0), "run": np.arange(24)}, ["k", "case"]),
+        ({"case": np.arange(24.0)}, ["k"]),
+    ],
+)
+def test_an_array_called_case_is_a_parameter_unless_a_note_says_that_it_names_members(tmp_path, arrays, kept):
+    np.savez(tmp_path / "p.npz", k=X, **arrays)
+    table = read_parameters(tmp_path / "p.npz")
+    assert list(table.values) == kept and ("case" in "".join(table.notes)) == (kept == ["k"])
+
+
+@pytest.mark.parametrize(("lost", "failed"), [(1, False), (2, True), (6, True), (11, True), (14, True)])
+def test_a_file_that_stops_within_its_last_line_is_a_failed_member(write, tmp_path, lost, failed):
+    for i, x in enumerate(X):
+        text = "time,p,leak\n" + "".join(f"{t},{x * t:.3f},{x + t:.3e}\n" for t in (1, 2, 3))
+        write(f"{i}.csv", text[: -lost - 1 if failed else -1] if i == 3 else text)
+    tables = load(tmp_path, data="*.csv", forecasts="*.csv", observations={"member": 0}, drop_failed=True)
+    assert (3 not in tables.d.index, "3.csv, the last line is cut off" in "".join(tables.notes)) == (
+        failed,
+        failed,
+    )
+
+
+def test_what_pandas_and_r_add_to_a_table_is_neither_a_member_nor_a_quantity(write):
+    long = pd.DataFrame(
+        [(i, t, x * t) for i, x in enumerate(X) for t in (1, 2)], columns=["member", "time", "p"]
+    )
+    runs = long.pivot(index="time", columns="member", values="p").add_prefix("run_")
+    texts = [
+        long.rename_axis("Unnamed: 0").to_csv(),
+        runs.assign(Mean=runs.mean(axis=1), Max=9).to_csv(),
+        long.pivot_table("p", "member", "time", margins=True).drop(columns="All").to_csv(),
+        '"p_1" "p_2"\n' + "".join(f'"{i + 1}" {x} {2 * x}\n' for i, x in enumerate(X)),
+    ]
+    for text in texts:
+        np.testing.assert_allclose(read_table(write("a.csv", text)).values, np.outer(X, [1, 2]))
+
+
+def test_a_wide_table_of_parameters_may_have_columns_called_well_and_value(write):
+    inputs = pd.DataFrame({"member": range(24), "k": X, "well": ["A", "B"] * 12, "value": 2 * X})
+    assert list(read_parameters(write("p.csv", inputs)).values) == ["k", "well", "value"]

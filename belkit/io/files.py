@@ -56,3 +56,17 @@ def folders_without(paths: list[str], pattern: Path, folder: Path) -> list[Path]
     if len(homes) < max(len(paths), 2) or "**" in pattern.parts:
         return []
     return sorted(set(map(Path, glob.glob(f"{pattern.parent}/", root_dir=folder))) - homes)
+
+
+def cut_off(paths: list[str], folder: Path) -> list[str]:
+    """The text files that stop within a line, where most end theirs. It then has fewer groups of digits."""
+    unended = [
+        path for path in paths if not (folder / path).read_bytes().rstrip(b" \0").endswith((b"\n", b"\r"))
+    ]
+
+    def stops_short(path: str) -> bool:
+        lines = (folder / path).read_bytes().splitlines()[-2:]
+        numbers = [len(re.findall(rb"\d+", line)) for line in lines]
+        return len(lines) == 2 and numbers[1] < numbers[0]
+
+    return list(filter(stops_short, unended)) if 2 * len(unended) < len(paths) else []

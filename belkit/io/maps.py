@@ -30,7 +30,12 @@ _AXES = {
 }
 _ONE_CELL = b"ncols 1\nnrows 1\nxllcorner 5\nyllcorner 5\ncellsize 1\n0.5\n"
 _MARKERS = -999, -999.25, -9999, 9999, -32767, -32768, 32767, 65535, -99999, 99999, -999999, 999999, 9999900
-_METRES = {r"(.*[ _-])?(ft|feet|foot)(\W.*|_?us)?": 0.3048, "km|kilomet.*": 1000, "cm|centimet.*": 0.01}
+_METRES = {
+    r"(.*[ _-])?(ft|feet|foot)(\W.*|_?us)?": 0.3048,
+    "km|kilomet.*": 1000,
+    "cm|centimet.*": 0.01,
+    "mm|millimet.*": 0.001,
+}
 
 
 def read_map(path: str | Path, *, lengths: bool = True) -> xr.DataArray:
@@ -144,7 +149,7 @@ def _opened(path: Path, content: bytes, driver: str) -> Iterator[Any]:
 
 def _without_markers(values: np.ndarray, declared: float | None) -> np.ndarray:
     """NaN for no data. Files often leave their marker undeclared: it is told by standing far from the rest."""
-    values[abs(values) >= 9e29] = np.nan
+    values[abs(values) >= 2**31 - 1] = np.nan  # from the ends of the integers up to 1e38
     if declared is not None:
         values[np.isclose(values, declared, rtol=1e-7, atol=0)] = np.nan
     rest = values[np.isfinite(values) & ~np.isin(values, _MARKERS)]
@@ -160,7 +165,7 @@ def _without_markers(values: np.ndarray, declared: float | None) -> np.ndarray:
 def _metres_in(unit: str) -> float:
     """1 for a unit that is no length, such as mD."""
     unit = unit.strip().lower()
-    if re.fullmatch(r"m?s(ec)?|(milli)?seconds?", unit):
+    if re.search(r"\b([to]wt|m?s(ec)?|(milli)?seconds?)\b", unit):
         raise ValueError(f"its values are times, in {unit}. Convert it to depth")
     return next((metres for pattern, metres in _METRES.items() if re.fullmatch(pattern, unit)), 1.0)
 

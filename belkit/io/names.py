@@ -13,7 +13,7 @@ import pandas as pd
 
 from belkit.stats import labels
 
-TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|median|std|min|max)\s*:?")
+TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|median|std|min|max|all)\s*:?")
 
 
 @lru_cache(maxsize=65536)

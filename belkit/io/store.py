@@ -4,8 +4,10 @@ A file appears whole or not at all, so a killed run loses only what it had not f
 for the aquifer's cells alone, along `cell`, which is their flat position in (y, x) (CF's "gathering").
 """
 
+import atexit
 import errno
 import os
+import shutil
 import sys
 import tempfile
 import warnings
@@ -32,9 +34,11 @@ def default_folder() -> Path:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "belkit")
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
         return folder
     # Kernels that this process starts must find the same folder, and no other user may.
     os.environ["BELKIT_STORE"] = tempfile.mkdtemp(prefix="belkit-store-")
+    atexit.register(shutil.rmtree, os.environ["BELKIT_STORE"], ignore_errors=True)
     return default_folder()
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from belkit.io.names import few, find, key
 from belkit.io.source import Kind, Source
-from belkit.io.tables.form import Table, Unfinished, from_array, in_role
+from belkit.io.tables.form import Table, Unfinished, could_be_names, from_array, in_role
 from belkit.io.tables.times import time_unit_in
 
 _NAMES = {"names", "objnames", "quantities", "labels", "wells", "sensors", "columns", "parameternames"}
@@ -40,15 +40,17 @@ def read_arrays(path: Path, source: Source, kind: Kind) -> list[Table]:
 
 def _labels_beside(name: str, arrays: dict[str, np.ndarray], source: Source, kind: Kind) -> dict[str, str]:
     """For each axis of an array, the name of the array that labels it."""
-    struct, lengths = name.rpartition(".")[0], arrays[name].shape
+    (struct, _, leaf), lengths = name.rpartition("."), arrays[name].shape
     beside = {
         other.rpartition(".")[2]: other
         for other, array in arrays.items()
         if other != name and other.rpartition(".")[0] == struct and array.size in (*lengths, 1)
     }
     fitting = [leaf for leaf, other in beside.items() if arrays[other].size > 1]
+    likely = [] if in_role("member", [leaf, *fitting]) else in_role("perhaps member", fitting)
+    likely = [each for each in likely if _are_names(arrays[beside[each]])]
     candidates = {
-        "member": in_role("member", fitting) + in_role("perhaps member", fitting),
+        "member": in_role("member", fitting) + likely,
         "time": [] if kind == "parameters" else in_role("time", fitting),
         "quantity": [leaf for leaf in beside if key(leaf) in _NAMES],
     }
@@ -58,6 +60,10 @@ def _labels_beside(name: str, arrays: dict[str, np.ndarray], source: Source, kin
     if isinstance(source.names, str) and source.names in arrays:
         labels["quantity"] = source.names
     return labels
+
+
+def _are_names(array: np.ndarray) -> bool:
+    return could_be_names(array) and len(np.unique(array)) == array.size
 
 
 def label_array(arrays: dict[str, np.ndarray], name: str, source: Source, kind: Kind) -> Table:
@@ -90,7 +96,8 @@ def label_array(arrays: dict[str, np.ndarray], name: str, source: Source, kind: 
     table = from_array(
         values.reshape(*sizes.values()), list(sizes), labels, "" if "quantity" in labels else title
     )
-    return replace(table, time_unit=time_unit_in(beside.get("time", "").rpartition(".")[2]))
+    notes = (f"The array {beside['member']} was read as the members' names.",) if table.named else ()
+    return replace(table, time_unit=time_unit_in(beside.get("time", "").rpartition(".")[2]), notes=notes)
 
 
 def _axes(shape: tuple[int, ...], sizes: dict[str, int], source: Source, kind: Kind) -> list[str]:

@@ -17,7 +17,7 @@ from belkit.io.tables.times import as_times, show, time_unit_in
 _ROLES = {
     "member": "member realization realisation real iens ensemblemember run simulation sim",
     "perhaps member": "id sample model case scenario",
-    "time": "date datetime timestamp time totim t year day month week hour second timestep step",
+    "time": "date datetime timestamp time totim year day month week hour second t timestep step",
     "quantity": "quantity variable var parameter obsnme parnme responsekey key vector name label well sensor "
     "site station gauge location",
     "value": "value obsval parval1 observed observation obs measured measurement",
@@ -127,3 +127,8 @@ def role(header: str) -> tuple[str, int]:
 def in_role(wanted: str, headers: Iterable[str]) -> list[str]:
     """The headers that have this role, best first."""
     return sorted((header for header in headers if role(header)[0] == wanted), key=role)
+
+
+def could_be_names(values: np.ndarray) -> bool:
+    """Whether what is called "case" or "sample" holds words or whole numbers, rather than values."""
+    return values.dtype.kind != "f" or not np.nan_to_num(values % 1).any()

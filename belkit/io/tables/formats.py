@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from belkit.io.files import blaming, folders_without, matching_files, on_disk, wildcard_names
+from belkit.io.files import blaming, cut_off, folders_without, matching_files, on_disk, wildcard_names
 from belkit.io.names import few, same_quantity
 from belkit.io.source import Kind, Source
 from belkit.io.tables.arrays import label_array, read_arrays
@@ -36,8 +36,18 @@ def read_rows(source: Source, folder: Path, kind: Kind, clock: Clock) -> tuple[l
         found = list({Path(path).with_suffix(""): path for path in reversed(found)}.values())[::-1]
     with blaming(source.path):
         refuse_iterations(found)
-    members, notes = dict(zip(found, wildcard_names(found, pattern), strict=True)), []
-    runs, left = _read_together(members, folder, source, kind)
+    members, suffix = (
+        dict(zip(found, wildcard_names(found, pattern), strict=True)),
+        Path(found[0]).suffix.lower(),
+    )
+    runs: list[list[Table]] = []
+    notes, left = [], found
+    if not (suffix in (*_READERS, *_UNREAD, *EXCEL) or SUMMARY.fullmatch(suffix)):
+        cut = cut_off(found, folder)
+        notes = [f"In {path}, the last line is cut off." for path in cut]
+        runs, left = _read_together(
+            {path: members[path] for path in found if path not in cut}, folder, source, kind
+        )
     for path in left:
         with blaming(path):
             try:
@@ -81,9 +91,6 @@ def _read_together(
 
     On any error all are left, so that it can be traced to its file.
     """
-    suffix = Path(next(iter(members))).suffix.lower()
-    if suffix in (*_READERS, *_UNREAD, *EXCEL) or SUMMARY.fullmatch(suffix):
-        return [], list(members)
     try:
         texts = {path: _text(folder / path, source, kind) for path in members}
         longest = max(texts.values(), key=len)

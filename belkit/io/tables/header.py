@@ -37,15 +37,19 @@ def find_header(lines: dict[int, str], separator: str, has_header: bool | None) 
         return [], next((n for n, row in full.items() if not _is_wordy(row)), min(full))
     if stacked := _quantities_over_times(rows, width):
         return stacked
-    line = _header_line(full, has_header)
+    line, first = _header_line(full), min(full)
     if line is None:
-        above = rows.get(min(full) - 1, [])
+        above = rows.get(first - 1, [])
+        if above and len(above) == width - 1 and lines[first - 1][0] == lines[first][0] == '"':
+            return ["", *above], first  # R's write.table gives the rows' names no header.
         if _is_wordy(above) and (any(role(cell)[0] for cell in above) or len(above) == width - 1 > 1):
             raise ValueError(
-                f"line {min(full) + 1} has {width} cells, but the header has {len(above)}. "
+                f"line {first + 1} has {width} cells, but the header has {len(above)}. "
                 "Name every column; with decimal commas, separate the columns by semicolons."
             )
-        return [], min(full)
+        if not (has_header or _are_times(full[first], len(full))):
+            return [], first
+        line = first
     below = [n for n in rows if n > line]
     if len(below) > 1 and _are_units(rows[below[0]], rows[line]):
         return list(map(with_unit, rows[line], rows[below[0]] + [""] * len(rows[line]))), below[0] + 1
@@ -59,11 +63,12 @@ def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":
         return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+(?: \[[^\]]*\])?', line)]
     reader = csv.reader([line.rstrip(separator + " ")], delimiter=separator, skipinitialspace=True)
-    return [cell.strip() for cell in next(reader)]
+    first, *others = [cell.strip() for cell in next(reader)] or [""]
+    return ["" if first == "Unnamed: 0" else first, *others]  # pandas' name for an index that it read back
 
 
-def _header_line(full: dict[int, list[str]], has_header: bool | None) -> int | None:
-    """Which of the rows that are as wide as the table names its columns."""
+def _header_line(full: dict[int, list[str]]) -> int | None:
+    """Which of the rows that are as wide as the table names its columns, if its words tell."""
     wordy = [n for n in full if _is_wordy(full[n])]
     units = {n for above, n in pairwise(full) if n in wordy and _are_units(full[n], full[above])}
     # Best is the row with most names like "member" and "time": the last, as a title may have one too.
@@ -77,9 +82,7 @@ def _header_line(full: dict[int, list[str]], has_header: bool | None) -> int | N
     corner = role(full[first][0] or "member")[0]
     if corner.endswith(("member", "quantity")) or (corner == "time" and len(full[first]) > 2):
         return first  # then come times, or members
-    if above := [n for n in scores if n < first]:
-        return above[-1]
-    return first if has_header or _are_times(full[first], len(full)) else None
+    return max((n for n in scores if n < first), default=None)
 
 
 def _quantities_over_times(rows: dict[int, list[str]], width: int) -> tuple[list[str], int] | None:

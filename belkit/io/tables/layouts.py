@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from belkit.io.names import few, find, key, split_unit, with_unit
+from belkit.io.names import TOTAL, few, find, key, split_unit, with_unit
 from belkit.io.source import Kind, Source
-from belkit.io.tables.form import Table, in_role, melted, role, rows_of
+from belkit.io.tables.form import Table, could_be_names, in_role, melted, role, rows_of
 from belkit.io.tables.programs import adapt, unrounded
 from belkit.io.tables.text import as_numbers, as_text, words_in
 from belkit.io.tables.times import DATE, parse_dates, split_times, time_unit_in
@@ -70,6 +70,8 @@ def _label_columns(
         times = [first]
     member = member or _member_column(cells, times, long, kind)
     one_row_each = (len(cells) == 1 or kind == "parameters") if member is None else cells[member].is_unique
+    if kind == "parameters" and member is not None and one_row_each:
+        long = long and cells[quantities[0]].nunique() == 1
     if not long and kind == "parameters":
         times = [] if one_row_each else times
         quantities = [first] if first in quantities and member is None else []
@@ -102,8 +104,7 @@ def _member_column(cells: pd.DataFrame, times: list[str], long: bool, kind: Kind
     if named := in_role("member", cells):
         return named[0]
     many_rows = bool(times) or long
-    likely = in_role("perhaps member", cells)
-    likely = [name for name in likely if cells[name].dtype.kind != "f" or not (cells[name] % 1).any()]
+    likely = [name for name in in_role("perhaps member", cells) if could_be_names(cells[name].to_numpy())]
     if kind == "single":
         return next((name for name in likely if cells[name].nunique() == 1), None)
     if likely := [name for name in likely if many_rows or kind != "parameters" or cells[name].is_unique]:
@@ -200,6 +201,9 @@ def _with_noise(table: Table, cells: pd.DataFrame) -> Table:
         return replace(table, values=alone, percent=bool(percent) or "%" in shared[0])
     noise = values * np.nan
     for name, column in (dict.fromkeys(values if shared else [], "".join(shared)) | own).items():
+        units = {key(split_unit(each)[1]) for each in (name, column)} - {"", "%"}
+        if len(units) > 1:
+            raise ValueError(f"{column} is in another unit than {name}. Convert one of them.")
         relative = ["%" in column + cell and "%" not in name for cell in as_text(cells[column])]
         if any(relative) and name in percent:
             raise ValueError(f"{name} and {column} are both in percent. Give the noise as a plain number.")
@@ -213,12 +217,14 @@ def _with_noise(table: Table, cells: pd.DataFrame) -> Table:
 
 
 def _members_in_columns(table: Table) -> Table:
-    rows, members = table.values.index, table.values.columns
+    totals = [name for name in table.values if TOTAL.fullmatch(split_unit(name)[0])]
+    rows, members = table.values.index, table.values.columns.drop(totals)
     if len(members) == 1 or len({split_unit(name)[1] for name in members}) > 1:
         raise ValueError(
             'it has no column of members. Name that column "member", or set member_column. '
             'For one file per member, use a pattern such as "runs/*.csv".'
         )
-    values = melted(table.values.to_numpy().T, members.to_numpy(), rows)
+    values = melted(table.values[members].to_numpy().T, members.to_numpy(), rows)
     note = f"Each column was read as a member: {few(members, 3)}."
+    note += f" These were left out: {few(totals)}." if totals else ""
     return replace(table, values=values, named=True, notes=(*table.notes, note))

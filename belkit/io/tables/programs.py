@@ -37,7 +37,7 @@ def adapt(cells: pd.DataFrame, source: Source, kind: Kind) -> tuple[pd.DataFrame
 def _pest_observations(cells: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Without the bounds, and without the columns that pyEMU takes from the names, such as their time."""
     bound = cells["obgnme"].astype(str).str.match("(?i)l_|less|g_|greater|[<>]@")
-    bound |= cells.filter(["lessthan", "greaterthan"]).notna().any(axis=1)
+    bound |= cells.filter(["lessthan", "greaterthan"]).replace([np.inf, -np.inf], np.nan).notna().any(axis=1)
     left_out = cells["obsnme"][bound & (cells.get("weight", 1) != 0)]
     note = f"These are bounds, not measurements, and were left out: {few(left_out)}."
     times = [] if cells["obsnme"].is_unique else in_role("time", cells)
