@@ -105,8 +105,8 @@ def test_data_that_tell_only_the_spread_are_not_discarded():
 def test_calibration_repairs_errors_of_the_wrong_size(monkeypatch, bias):
     right, held = Scaled.errors, []
 
-    def wrong(view, held_out, cases):
-        return bias * right(view, held_out, np.arange(len(held_out)))[cases]
+    def wrong(scaled, held_out, cases):
+        return bias * right(scaled, held_out, np.arange(len(held_out)))[cases]
 
     monkeypatch.setattr(Scaled, "errors", wrong)
     for seed in range(6):

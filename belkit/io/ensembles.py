@@ -7,18 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from belkit.io.files import blaming
-from belkit.io.names import (
-    TOTAL,
-    few,
-    key,
-    matches,
-    member_names,
-    no_such,
-    one_spelling,
-    split_unit,
-    with_unit,
-)
+from belkit.io.names import TOTAL, key, matches, member_names, no_such, one_spelling, split_unit, with_unit
 from belkit.io.source import Kind, Source
 from belkit.io.tables.form import Table, columns_of, describe, labels_of, melted, one_unit, rows_of
 from belkit.io.tables.formats import read_rows
@@ -26,6 +15,7 @@ from belkit.io.tables.matching import find_member, in_window
 from belkit.io.tables.pivot import pivot
 from belkit.io.tables.text import as_numbers, as_text, words_in
 from belkit.io.tables.times import Clock, as_times, is_dated, show, split_times
+from belkit.messages import blaming, few
 
 _AS_WRITTEN = Clock()
 

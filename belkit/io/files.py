@@ -4,19 +4,7 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-
-@contextmanager
-def blaming(name: Any) -> Iterator[None]:
-    """Say in which file an error lies."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"In {name}, {error}") from error
 
 
 def on_disk(path: str | Path) -> Path:

@@ -14,9 +14,10 @@ import xarray as xr
 
 from belkit.flow.grids import check_size, north_up
 from belkit.io.files import on_disk
-from belkit.io.names import few, key, split_unit
+from belkit.io.names import key, split_unit
 from belkit.io.source import Source
 from belkit.io.tables.text import read_columns
+from belkit.messages import few
 
 # Values [j, i], the centre (x, y) of the first, and the steps in (x, y) for i and j as columns.
 Grid = tuple[np.ndarray, Any, Any]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from belkit.stats import labels
+from belkit.messages import few
 
 TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|median|std|min|max|all)\s*:?")
 
@@ -57,10 +57,6 @@ def member_names(names: Iterable[Any]) -> pd.Index:
     """Members' names: integers if all are, else text."""
     text = [re.sub(r"^0*(\d+?)(\.0*)?$", r"\1", str(name).strip()) for name in names]
     return pd.Index([int(name) for name in text] if all(map(str.isdecimal, text)) else text, name="member")
-
-
-def few(names: Iterable[Any], limit: int = 8) -> str:
-    return labels.few(list(names), limit)
 
 
 def no_such(what: str, name: str, known: Iterable[Any]) -> ValueError:

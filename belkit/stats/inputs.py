@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from belkit.stats.labels import axes, few, indexes, match, series
+from belkit.messages import few
+from belkit.stats.labels import axes, indexes, match, series
 from belkit.stats.markers import markers, padding, suspect_columns
 from belkit.stats.noise import Noise
 

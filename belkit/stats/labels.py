@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from belkit.messages import few
+
 
 class Samples(np.ndarray):
     """An array of samples that remembers the `labels` of its last axis. What is computed from it is plain.
@@ -105,12 +107,6 @@ def series(labels: pd.Index | None, shape: tuple[int, ...]) -> list[tuple[np.nda
         order = np.lexsort([codes[time], *others])
         ways.append((order, ~np.diff(others[:, order]).any(axis=0)))
     return ways
-
-
-def few(items: Any, limit: int = 5) -> str:
-    """The first of `items`, for a message."""
-    more = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(str(item) for item in items[:limit]) + more
 
 
 def _only_one_is_labelled(a: pd.Index, b: pd.Index) -> bool:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from belkit.messages import few
 from belkit.stats.dgsa.areas import Chance, Ranked, ratio, shuffles, top
 from belkit.stats.dgsa.medoids import k_medoids
 from belkit.stats.inputs import Members, members, paired, require_count
-from belkit.stats.labels import few
 
 RESAMPLES = 2000
 _MAX_PAIRS = 1_000_000

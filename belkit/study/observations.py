@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from belkit.io.ensembles import read_observed
-from belkit.io.files import blaming
 from belkit.io.names import no_such, same_quantity
 from belkit.io.source import Source
+from belkit.messages import blaming
 from belkit.study.dates import MAX_YEARS, on_the_clock, years_since
 from belkit.study.outputs import Output
 from belkit.study.settings import MAX_TIMES

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from belkit.io.names import few
+from belkit.messages import few
 from belkit.stats.falsification import RankTest
 from belkit.study.dates import dates_after
 from belkit.study.evidence import Evidence

@@ -14,8 +14,8 @@ import pandas as pd
 import xarray as xr
 
 from belkit.flow.grids import align, coarsen
-from belkit.io.files import blaming
 from belkit.io.shapes import read_outline_or_map, read_polygon
+from belkit.messages import blaming
 from belkit.study.outputs import Output, as_frame, cover
 from belkit.study.site import Site
 

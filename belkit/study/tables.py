@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from belkit.io.ensembles import read_parameters, read_single, read_table
-from belkit.io.files import blaming
-from belkit.io.names import few, matches, no_such, split_unit
+from belkit.io.names import matches, no_such, split_unit
 from belkit.io.source import Source
 from belkit.io.tables.form import Table, columns_of, describe, labels_of, one_unit
 from belkit.io.tables.matching import find_member, place, positions, same_members
 from belkit.io.tables.times import Clock, is_dated, split_times
+from belkit.messages import blaming, few
 from belkit.stats.inputs import failed_members, require_enough
 from belkit.study.evidence import Evidence, prior_spread
 from belkit.study.table_settings import TableSettings

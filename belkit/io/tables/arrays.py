@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from belkit.io.names import few, find, key
+from belkit.io.names import find, key
 from belkit.io.source import Kind, Source
 from belkit.io.tables.form import Table, Unfinished, could_be_names, from_array, in_role
 from belkit.io.tables.times import time_unit_in
+from belkit.messages import few
 
 _NAMES = {"names", "objnames", "quantities", "labels", "wells", "sensors", "columns", "parameternames"}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from belkit.io.files import blaming, cut_off, folders_without, matching_files, on_disk, wildcard_names
-from belkit.io.names import few, same_quantity
+from belkit.io.files import cut_off, folders_without, matching_files, on_disk, wildcard_names
+from belkit.io.names import same_quantity
 from belkit.io.source import Kind, Source
 from belkit.io.tables.arrays import label_array, read_arrays
 from belkit.io.tables.eclipse import SUMMARY, read_summary
@@ -17,6 +17,7 @@ from belkit.io.tables.netcdf import read_netcdf
 from belkit.io.tables.programs import refuse_iterations, with_header
 from belkit.io.tables.text import EXCEL, as_numbers, parse, read_columns, read_head, read_text, words_in
 from belkit.io.tables.times import Clock
+from belkit.messages import blaming, few
 
 _READERS = dict.fromkeys([".nc", ".nc4", ".cdf", ".netcdf"], read_netcdf)
 _READERS |= dict.fromkeys([".npy", ".npz", ".mat"], read_arrays)

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from belkit.io.names import TOTAL, few, find, key, split_unit, with_unit
+from belkit.io.names import TOTAL, find, key, split_unit, with_unit
 from belkit.io.source import Kind, Source
 from belkit.io.tables.form import Table, could_be_names, in_role, melted, role, rows_of
 from belkit.io.tables.programs import adapt, unrounded
 from belkit.io.tables.text import as_numbers, as_text, words_in
 from belkit.io.tables.times import DATE, parse_dates, split_times, time_unit_in
+from belkit.messages import few
 
 
 def label_cells(written: pd.DataFrame, source: Source, kind: Kind) -> Table:

@@ -6,10 +6,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from belkit.io.names import TOTAL, few, key, member_names, no_such, same_quantity
+from belkit.io.names import TOTAL, key, member_names, no_such, same_quantity
 from belkit.io.source import Source
 from belkit.io.tables.form import Table, describe, labels_of, one_unit
 from belkit.io.tables.times import as_times, is_dated, nearest, show
+from belkit.messages import few
 
 
 def same_members(table: Table, like: Table, titles: tuple[str, str]) -> pd.DataFrame:

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from belkit.io.names import few, find, key
+from belkit.io.names import find, key
 from belkit.io.source import Kind, Source
 from belkit.io.tables.form import Table, Unfinished, from_array, in_role, role
 from belkit.io.tables.times import as_times, time_unit_in, unit_of_time
+from belkit.messages import few
 
 
 def read_netcdf(path: Path, source: Source, kind: Kind) -> list[Table]:

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from belkit.io.names import few, key, member_names, one_spelling
+from belkit.io.names import key, member_names, one_spelling
 from belkit.io.source import Kind, Source
 from belkit.io.tables.form import in_role
+from belkit.messages import few
 
 # The summary vectors of Eclipse and OPM that may well stay constant, such as WGIR:INJ.
 _VECTOR = re.compile(

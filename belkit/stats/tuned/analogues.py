@@ -27,7 +27,7 @@ class Scaled:
     lead: int
 
     def columns(self, which: np.ndarray) -> "Scaled":
-        """The view of the forecast's columns `which` alone."""
+        """The forecast's columns `which` alone."""
         pca = replace(self.pca, mean=self.pca.mean[which], components=self.pca.components[:, which])
         return replace(self, scale=self.scale.columns(which), pca=pca)
 
@@ -53,28 +53,28 @@ class Scaled:
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    """Take errors in the `view` with this index, from the `share` of cases nearest in `likeness`."""
+    """Take errors on the `scale` with this index, from the `share` of cases nearest in `likeness`."""
 
-    view: int
+    scale: int
     likeness: str
     share: float
 
 
-def neighbourhoods(views: int, members: int) -> list[Neighbourhood]:
+def neighbourhoods(scales: int, members: int) -> list[Neighbourhood]:
     """The neighbourhoods worth trying: no neighbourhood holds fewer than ten members."""
     shares = [share for share in (0.7, 0.3, 0.1, 0.03, 0.01) if share * members >= 10]
     local = [(likeness, share) for likeness in ("forecast", "data") for share in shares]
-    return [Neighbourhood(view, *where) for view in range(views) for where in [("forecast", 1.0), *local]]
+    return [Neighbourhood(scale, *where) for scale in range(scales) for where in [("forecast", 1.0), *local]]
 
 
 @dataclass(frozen=True, eq=False)
 class Analogues:
     """m observations: their `predicted` (m, K) and, by likeness, the cases from near to far (m, c).
 
-    `growth` holds, for each view, the expected size of the observations' errors (m,) and the cases' (c,).
+    `growth` holds, for each scale, the expected size of the observations' errors (m,) and the cases' (c,).
     """
 
-    views: list[Scaled]
+    scaled: list[Scaled]
     held_out: np.ndarray
     predicted: np.ndarray
     ranked: dict[str, np.ndarray]
@@ -82,12 +82,12 @@ class Analogues:
 
     def follow(self, near: Neighbourhood, u: np.ndarray, stretch: float | np.ndarray = 1.0) -> np.ndarray:
         """Samples (m, n, q) for uniform numbers `u` (m, n) or (1, n). A case's chance fades with its rank."""
-        ranked, view = self.ranked[near.likeness], self.views[near.view]
+        ranked, scaled = self.ranked[near.likeness], self.scaled[near.scale]
         place = u if near.share == 1 else near.share * (1 - np.sqrt(1 - u))
         cases = np.take_along_axis(ranked, (place * ranked.shape[1]).astype(np.intp), axis=1)
-        here, there = self.growth[near.view]
+        here, there = self.growth[near.scale]
         factor = (here[:, None] / there[cases])[..., None] * stretch
-        return view.values(self.predicted, factor * view.errors(self.held_out, cases))
+        return scaled.values(self.predicted, factor * scaled.errors(self.held_out, cases))
 
     def mix(
         self,
@@ -98,7 +98,7 @@ class Analogues:
     ) -> np.ndarray:
         """Samples (m, n, q) in random order, with each neighbourhood's share of them."""
         chosen = np.searchsorted(np.cumsum(list(weights.values()))[:-1], stratified(n, rng))
-        samples = np.empty((len(self.predicted), n, len(self.views[0].pca.mean)))
+        samples = np.empty((len(self.predicted), n, len(self.scaled[0].pca.mean)))
         for k, near in enumerate(weights):
             slots = np.flatnonzero(chosen == k)
             samples[:, slots] = self.follow(near, stratified(len(slots), rng)[None], stretch)

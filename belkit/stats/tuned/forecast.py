@@ -48,7 +48,7 @@ class TunedForecast(Forecaster):
         latent = uncensored(h, self._limits.lower, predictors, used, u)
         latent = -uncensored(-latent, -self._limits.upper, predictors, used, u)
         self._measured = used.sum(axis=1) > 0
-        self._views = _views(latent, self._measured)
+        self._scaled = _on_each_scale(latent, self._measured)
         self._regress(training, rng)
         gain, family = self._choose(h, rng)
         # Data may move a value, or only widen and narrow it, or help in a way that the gain alone shows.
@@ -61,8 +61,8 @@ class TunedForecast(Forecaster):
 
     def _regress(self, training: Training, rng: np.random.Generator) -> None:
         """Fit the mean on every scale, and keep each case's out-of-fold prediction, keys and error size."""
-        scores = [view.pca.transform(view.scale.scores) for view in self._views]
-        lead = np.concatenate([np.arange(len(view.pca.variances)) < view.lead for view in self._views])
+        scores = [each.pca.transform(each.scale.scores) for each in self._scaled]
+        lead = np.concatenate([np.arange(len(each.pca.variances)) < each.lead for each in self._scaled])
         self._regression = best_regression(training, np.hstack(scores), lead, rng)
         self._held_out = self._regression.held_out.reshape(-1, len(lead))
         self._range = np.quantile(training.check, [0, 1], axis=(0, 1))
@@ -70,7 +70,7 @@ class TunedForecast(Forecaster):
         self._cases = self._keys(training.check.reshape(-1, self._kept), self._held_out)
         self._cases["forecast"] = _blurred(self._cases["forecast"], scores[1], rng)
         keys, members = _spread_keys(self._cases), len(training.x)
-        self._spreads = [Spread.fit(keys, view.error_sizes(self._held_out), members) for view in self._views]
+        self._spreads = [Spread.fit(keys, each.error_sizes(self._held_out), members) for each in self._scaled]
 
     def _draw(self, x: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
         if not self.informative_:
@@ -80,7 +80,7 @@ class TunedForecast(Forecaster):
         stretch = np.interp(keys["data"][:, 0], *self._factors)[:, None, None] * self._stretch
         # No case shows the error of extrapolating, so there the band widens, up to threefold.
         stretch = stretch * np.minimum(1 + extrapolated[:, None, None], 3)
-        return self._analogues(self._views, predicted, keys).mix(self._weights, n, stretch, rng)
+        return self._analogues(self._scaled, predicted, keys).mix(self._weights, n, stretch, rng)
 
     def _predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The regression (m, K), and how much of it (m,) is extrapolated, in the prior's deviations.
@@ -91,7 +91,7 @@ class TunedForecast(Forecaster):
         edge = x.clip(*self._range)
         predicted = self._regression.predict(edge)
         beyond = 2 * (abs(x - edge) / np.ptp(self._range, axis=0)).max(axis=1, keepdims=True)
-        far, plain, added = np.flatnonzero(beyond), self._views[0], np.zeros_like(predicted)
+        far, plain, added = np.flatnonzero(beyond), self._scaled[0], np.zeros_like(predicted)
         chord = predicted[far] - self._regression.predict(edge[far] - (x - edge)[far] / beyond[far])
         straight = np.arange(predicted.shape[1]) < plain.part.stop
         added[far] = chord * np.where(straight, beyond[far], np.log1p(beyond[far]))
@@ -99,7 +99,7 @@ class TunedForecast(Forecaster):
 
     def _keys(self, x: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
         """Two senses of likeness. That of the data finds humps that leave the mean where it was."""
-        forecast = predicted[:, self._views[1].part][:, : self._views[1].lead]
+        forecast = predicted[:, self._scaled[1].part][:, : self._scaled[1].lead]
         return {"forecast": forecast, "data": x[:, : len(self._metric)] @ self._metric}
 
     def _choose(self, h: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -109,7 +109,7 @@ class TunedForecast(Forecaster):
         """
         count = len(h)
         cases = rng.permutation(count)[:1000] if count > 400 else np.arange(min(len(self._held_out), 400))
-        columns = _trial_columns(self._views[0], self._held_out, self._measured)
+        columns = _trial_columns(self._scaled[0], self._held_out, self._measured)
         trial, truth = self._trial(cases, columns), h[:, columns][cases % count]
         bounds = self._limits.lower[columns], self._limits.upper[columns]
         prior = prior_crps(h[:, columns])[cases % count]
@@ -120,7 +120,7 @@ class TunedForecast(Forecaster):
 
         u = (np.arange(_TRIAL_SAMPLES) + rng.random((len(cases), _TRIAL_SAMPLES))) / _TRIAL_SAMPLES
         losses = {
-            near: loss(trial.follow(near, u)).mean() for near in neighbourhoods(len(self._views), count)
+            near: loss(trial.follow(near, u)).mean() for near in neighbourhoods(len(self._scaled), count)
         }
         self._weights = _weights(losses, min(count, len(cases)))
         self._calibrate(h, cases, columns)
@@ -154,47 +154,47 @@ class TunedForecast(Forecaster):
     def _trial(self, cases: np.ndarray, columns: np.ndarray) -> Analogues:
         family = np.resize(self._originals, len(self._held_out))
         keys = {name: values[cases] for name, values in self._cases.items()}
-        views = [view.columns(columns) for view in self._views]
-        return self._analogues(views, self._held_out[cases], keys, barred=family[cases, None] == family)
+        scaled = [each.columns(columns) for each in self._scaled]
+        return self._analogues(scaled, self._held_out[cases], keys, barred=family[cases, None] == family)
 
     def _analogues(
         self,
-        views: list[Scaled],
+        scaled: list[Scaled],
         predicted: np.ndarray,
         keys: dict[str, np.ndarray],
         barred: np.ndarray | None = None,
     ) -> Analogues:
         ranked = {name: rank(keys[name], self._cases[name], barred) for name in keys}
         growth = [(spread(_spread_keys(keys)), spread(_spread_keys(self._cases))) for spread in self._spreads]
-        return Analogues(views, self._held_out, predicted, ranked, growth)
+        return Analogues(scaled, self._held_out, predicted, ranked, growth)
 
     def _describe(self) -> str:
         if not self.informative_:
             return "The prior itself, because no regression on these data beat it by more than chance."
-        index = np.bincount([near.view for near in self._weights], list(self._weights.values())).argmax()
-        main = max(self._weights, key=lambda near: (near.view == index, self._weights[near]))
-        view, shares = self._views[index], self._regression.shares
-        regression = max(shares, key=lambda name: shares[name][view.part] @ view.pca.variances)
+        index = np.bincount([near.scale for near in self._weights], list(self._weights.values())).argmax()
+        main = max(self._weights, key=lambda near: (near.scale == index, self._weights[near]))
+        scaled, shares = self._scaled[index], self._regression.shares
+        regression = max(shares, key=lambda name: shares[name][scaled.part] @ scaled.pca.variances)
         whose = f"the {main.share:.0%} of members with the most similar {main.likeness}"
         return (
-            f"Mainly {regression} on {view.name}, with the spread from the "
+            f"Mainly {regression} on {scaled.name}, with the spread from the "
             f"out-of-fold errors of {'all members' if main.share == 1 else whose}."
         )
 
 
-def _views(h: np.ndarray, measured: np.ndarray) -> list[Scaled]:
+def _on_each_scale(h: np.ndarray, measured: np.ndarray) -> list[Scaled]:
     logs = log_scale(h)
     scales = {
         "the forecast's own scale": linear_scale(h),
         "a logarithmic scale": logs,
         "normal scores": log_tailed_scale(h, logs.scores),
     }
-    views, start = [], 0
+    scaled, start = [], 0
     for name, scale in scales.items():
         pca, lead = _components(scale.scores, measured)
-        views.append(Scaled(name, scale, pca, slice(start, start + len(pca.variances)), lead))
+        scaled.append(Scaled(name, scale, pca, slice(start, start + len(pca.variances)), lead))
         start += len(pca.variances)
-    return views
+    return scaled
 
 
 def _components(y: np.ndarray, measured: np.ndarray) -> tuple[Pca, int]:
@@ -232,10 +232,10 @@ def _blurred(keys: np.ndarray, scores: np.ndarray, rng: np.random.Generator) -> 
     return keys + 1.5 * errors.std(axis=0) / np.sqrt(len(scores)) * rng.normal(size=keys.shape)
 
 
-def _trial_columns(view: Scaled, held_out: np.ndarray, measured: np.ndarray) -> np.ndarray:
+def _trial_columns(scaled: Scaled, held_out: np.ndarray, measured: np.ndarray) -> np.ndarray:
     """A few columns to stand for all, favouring those that many members vary in and that can be predicted."""
-    scores = view.scale.scores
-    explained = 1 - (view.errors(held_out, np.arange(len(scores))) ** 2).mean(axis=0)
+    scores = scaled.scale.scores
+    explained = 1 - (scaled.errors(held_out, np.arange(len(scores))) ** 2).mean(axis=0)
     weight = np.cumsum(
         np.abs(scores).mean(axis=0) * np.clip(explained, 0.02, 0.2) * np.where(measured, 1, 0.01) + 1e-12
     )
@@ -244,8 +244,8 @@ def _trial_columns(view: Scaled, held_out: np.ndarray, measured: np.ndarray) -> 
 
 def _weights(losses: dict[Neighbourhood, float], members: int) -> dict[Neighbourhood, float]:
     """Soft weights. Neighbourhoods that the trial cannot tell apart do better mixed than the winner does alone."""
-    # Each view is fitted more closely to the members than the one before, which flatters its loss.
-    loss = np.array([max(value, 1e-12) * (1 + near.view / members) for near, value in losses.items()])
+    # Each scale is fitted more closely to the members than the one before, which flatters its loss.
+    loss = np.array([max(value, 1e-12) * (1 + near.scale / members) for near, value in losses.items()])
     weights = (loss.min() / loss) ** (members / 10)
     kept = weights > 0.1
     return {
