@@ -54,6 +54,21 @@ def test_a_leak_in_four_members_is_forecast_where_the_data_show_it_and_only_ther
 
 
 @pytest.mark.parametrize("members", [60, 200])
+def test_a_rare_leak_that_a_gauge_measures_itself_is_forecast_at_its_size(members):
+    results = []
+    for seed in range(8):
+        z = unknowns(seed, members)[:, 0]
+        leak = np.maximum(z - np.sort(z)[-5], 0)
+        model = bk.TunedForecast(noise=0.02).fit(
+            np.outer(leak / leak.max(), RAMP[::7]), 100 * leak / leak.max()
+        )
+        seen, quiet = model.sample(np.outer([0.5, 0], RAMP[::7]))[..., 0]
+        results.append([np.mean(seen > 0), np.median(seen), np.mean(quiet > 0)])
+    chance, size, false_alarm = np.mean(results, axis=0)
+    assert chance > 0.9 and size == pytest.approx(50, rel=0.2) and false_alarm < 0.1
+
+
+@pytest.mark.parametrize("members", [60, 200])
 def test_a_leak_beyond_every_members_is_of_the_right_size_when_the_data_are_skewed(members):
     ratios = []
     for seed in range(10):

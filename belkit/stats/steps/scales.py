@@ -35,12 +35,16 @@ class Scale:
         table[:, -1] += (table[:, -2] - table[:, -2 - _TAIL]) / _TAIL
         return cls(scores, table, knots[:, 0].copy(), step)
 
+    @property
+    def is_linear(self) -> bool:
+        return self.table.shape[1] == 2
+
     def inverse(self, scores: np.ndarray) -> np.ndarray:
         """Scores (..., q) to values."""
         place = scores - self.start
         place /= self.step
         knots = self.table.shape[1]
-        if knots == 2:
+        if self.is_linear:
             return self.table[:, 0] + place * (self.table[:, 1] - self.table[:, 0])
         knot = np.clip(place, 0, knots - 2).astype(np.intp)
         place -= knot

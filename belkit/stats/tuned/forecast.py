@@ -48,7 +48,7 @@ class TunedForecast(Forecaster):
         latent = uncensored(h, self._limits.lower, predictors, used, u)
         latent = -uncensored(-latent, -self._limits.upper, predictors, used, u)
         self._measured = used.sum(axis=1) > 0
-        self._scaled = _on_each_scale(latent, self._measured)
+        self._scaled = _on_each_scale(h, latent, self._measured)
         self._regress(training, rng)
         gain, family = self._choose(h, rng)
         # Data may move a value, or only widen and narrow it, or help in a way that the gain alone shows.
@@ -93,7 +93,7 @@ class TunedForecast(Forecaster):
         beyond = 2 * (abs(x - edge) / np.ptp(self._range, axis=0)).max(axis=1, keepdims=True)
         far, plain, added = np.flatnonzero(beyond), self._scaled[0], np.zeros_like(predicted)
         chord = predicted[far] - self._regression.predict(edge[far] - (x - edge)[far] / beyond[far])
-        straight = np.arange(predicted.shape[1]) < plain.part.stop
+        straight = np.concatenate([[each.scale.is_linear] * len(each.pca.variances) for each in self._scaled])
         added[far] = chord * np.where(straight, beyond[far], np.log1p(beyond[far]))
         return predicted + added, np.sqrt((added[:, plain.part] ** 2).sum(axis=1) / plain.pca.total)
 
@@ -182,13 +182,17 @@ class TunedForecast(Forecaster):
         )
 
 
-def _on_each_scale(h: np.ndarray, measured: np.ndarray) -> list[Scaled]:
-    logs = log_scale(h)
+def _on_each_scale(h: np.ndarray, latent: np.ndarray, measured: np.ndarray) -> list[Scaled]:
+    """The forecast on each scale. `latent` is `h` with the members that sit on a bound spread out beyond it."""
+    logs = log_scale(latent)
     scales = {
-        "the forecast's own scale": linear_scale(h),
+        "the forecast's own scale": linear_scale(latent),
         "a logarithmic scale": logs,
-        "normal scores": log_tailed_scale(h, logs.scores),
+        "normal scores": log_tailed_scale(latent, logs.scores),
     }
+    if not np.array_equal(h, latent):
+        # A gauge that sees the leak itself says nothing of how near the others came, so they are spread far less.
+        scales["the forecast's own scale, close to its bound"] = linear_scale(h + 0.07 * (latent - h))
     scaled, start = [], 0
     for name, scale in scales.items():
         pca, lead = _components(scale.scores, measured)
