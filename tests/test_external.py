@@ -1,6 +1,7 @@
 """Another simulator in the place of the built-in one."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 import belkit as bk
 from belkit.study.alternatives import Alternatives
 from belkit.study.answer import answer
+from belkit.study.experiment import checksum_of
+from belkit.study.external import EXTERNAL_CODE
 from belkit.study.forecasts import tuned
 from belkit.study.results import all_forecasts, decision_of
 
@@ -101,6 +104,33 @@ def test_an_imported_file_is_read_afresh_after_an_edit_and_in_another_study(fold
         return set((study.evidence().d.iloc[:, 0] / study.parameters()["k"]).round(6))
 
     assert [factor(folder, 1), factor(folder, 1000), factor(folder / "other", 20)] == [{1}, {1000}, {20}]
+
+
+def test_all_of_belkits_code_that_makes_a_member_is_part_of_the_stores_name(folder):
+    runs, package, ran = bk.Study.load(folder).prior_runs, Path(bk.__file__).parent, set()
+    sys.setprofile(lambda frame, *_: ran.add(Path(frame.f_code.co_filename)))
+    try:
+        runs.model.run(runs.prior.member(runs.prior.gaussian(0)))
+    finally:
+        sys.setprofile(None)
+    assert {path for path in ran if path.is_relative_to(package)} == {
+        package / name for name in EXTERNAL_CODE
+    }
+    assert checksum_of(*EXTERNAL_CODE) in runs.description
+
+
+def test_a_leak_that_few_members_have_reaches_the_decision(folder):
+    edge = bk.Study.load(folder, members=60).parameters()["k"].nlargest(3).iloc[-1]
+    leak = f'max(member["k"] - {edge}, 0)'
+    model = MODEL.replace('member["k"] + 0 * time', f"{leak} * time").replace(
+        '* member["k"] *', f"* {leak} *"
+    )
+    (folder / "model.py").write_text(model)
+    seen = bk.Study.load(folder, members=60).evidence().d.max(axis=None) / 2
+    (folder / "seen.csv").write_text(f"time,level\n2.5,{seen}")
+    changes = {"observations": "seen.csv", "monitoring.1.noise": seen / 100, "decision.limits.total": 0.1}
+    study = bk.Study.load(folder, members=60, **changes)
+    assert decision_of(study, tuned(study.evidence())).decision.table["chance_breach"].min() > 0.8
 
 
 def test_each_alternative_is_read_to_its_own_end(folder):

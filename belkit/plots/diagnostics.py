@@ -143,7 +143,7 @@ def reliability(table: pd.DataFrame, ax: Any = None) -> Figure:
     _, (ax,) = panels(ax=ax, height=2.4, width=5)
     ax.plot([0, 1], [0, 1], color=ink(), ls=":", lw=1, label="as claimed")
     ax.plot(table["chance"], table["frequency"], "o-", color=POSTERIOR, label="found")
-    label(ax, "Do the maps' chances come true?", "Chance on the map", "Share of cells in the plume")
+    label(ax, "Do the tuned maps' chances come true?", "Chance on the map", "Share of cells in the plume")
     return finish([ax], "The share of cells in the plume, against the chance that the map gave them.")
 
 

@@ -105,6 +105,7 @@ class Alternatives:
 
     def posterior(self, evidence: Evidence, forecast: Forecast | None = None) -> Outcomes:
         """The outcomes given the observations. The plan's own are those of `forecast`, by default the tuned one."""
+        forecast = forecast or tuned(evidence)
         count, rng = len(self.outcomes), np.random.default_rng([evidence.seed, 0xDEC])
         fewer = max(count // 2, 24)
         samples = self._forecast(evidence, np.arange(count), evidence.seed)
@@ -114,7 +115,7 @@ class Alternatives:
         )
         # Fits to a part of the members share some of them. This is the delete-d jackknife's factor.
         refits = means.mean() + (means - means.mean()) * np.sqrt(fewer / (count - fewer))
-        return Outcomes(self._in_order(self.tied_to(forecast or tuned(evidence), samples)), refits)
+        return Outcomes(self._in_order(self.tied_to(forecast, samples)), refits)
 
     def validate(self, evidence: Evidence) -> Validation:
         """What `posterior` would have said had each member been the truth, out of fold."""
@@ -150,8 +151,9 @@ class Alternatives:
         )
 
     def _forecast(self, evidence: Evidence, rows: np.ndarray, seed: int) -> pd.DataFrame:
-        model = self._model(evidence, seed).fit(evidence.d.iloc[rows], self.outcomes.iloc[rows])
-        return pd.DataFrame(evidence.sample(model, SAMPLES), columns=self.outcomes.columns)
+        part = evidence.of_members(rows)
+        model = self._model(evidence, seed).fit(part.d, self.outcomes.iloc[rows])
+        return pd.DataFrame(part.sample(model, SAMPLES), columns=self.outcomes.columns)
 
     def _in_order(self, samples: pd.DataFrame) -> pd.DataFrame:
         """An alternative that has no less of a measure than the plan in every member has no less in any sample.

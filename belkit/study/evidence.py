@@ -11,7 +11,7 @@ import pandas as pd
 from belkit.io.names import split_unit
 from belkit.stats.falsification import Falsification, falsify
 from belkit.stats.forecast import Forecaster
-from belkit.stats.inputs import members
+from belkit.stats.inputs import members, within_reach
 from belkit.stats.noise import Noise
 from belkit.study.quantities import Quantity, series
 from belkit.study.surveys import Survey
@@ -118,9 +118,18 @@ class Evidence:
     def keep(self, values: np.ndarray) -> "Evidence":
         """The evidence with only those values of `d` where this mask is true."""
         noise = self.noise[values] if self.noise.ndim == 1 else self.noise[np.ix_(values, values)]
-        return replace(
-            self, d=self.d.loc[:, values], d_obs=self.d_obs[values], noise=noise, spread=self.spread[values]
-        )
+        d, d_obs, spread = self.d.loc[:, values], self.d_obs[values], self.spread[values]
+        return replace(self, d=d, d_obs=d_obs, noise=noise, spread=spread)._within_reach()
+
+    def of_members(self, rows: np.ndarray | slice) -> "Evidence":
+        """The evidence of only the members at these positions."""
+        return replace(self, d=self.d.iloc[rows], h=self.target.iloc[rows], grid_error=None)._within_reach()
+
+    def _within_reach(self) -> "Evidence":
+        """A part of the evidence may lack the only members that leak, and would refuse the data as an accident."""
+        d = members(self.d, "d")
+        near = within_reach(self.d_obs.to_numpy()[None], d, Noise.of(self.noise, d))[0]
+        return replace(self, d_obs=pd.Series(near, self.d_obs.index, name=self.d_obs.name))
 
     def with_grid_error(self, forecasts: pd.DataFrame) -> pd.DataFrame:
         """Simulated forecasts of the first members, with their draws of the grid's error, within the limits."""

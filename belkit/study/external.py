@@ -16,10 +16,13 @@ import xarray as xr
 
 from belkit.study.dates import on_the_clock, years_since
 from belkit.study.distributions import find_uncertain, options, substitute
+from belkit.study.experiment import checksum_of
 from belkit.study.prior import Member
 from belkit.study.settings import Settings
 
 _MOST_TIMES = 4000
+# belkit's own code that decides such a member's numbers.
+EXTERNAL_CODE = "study/dates.py", "study/distributions.py", "study/external.py", "study/prior.py"
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +76,7 @@ class ExternalModel:
     def description(self) -> dict[str, Any]:
         return {
             "simulator": self.function,
+            "code_sha256": checksum_of(*EXTERNAL_CODE),
             "inputs_sha256": self.inputs_sha256,
             "parameters": self.parameters,
             "start_date": self.start_date,

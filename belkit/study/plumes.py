@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from belkit.stats.inputs import members
+from belkit.stats.inputs import members, within_reach
 from belkit.stats.noise import Noise
 from belkit.stats.tuned import TunedForecast
 from belkit.study.dates import dates_after
@@ -65,15 +65,17 @@ def reliability(study: Study, evidence: Evidence) -> pd.DataFrame:
     plumes = (
         outlines[0].values(runs, lambda maps: maps[:, -1]) if outlines else runs["reach"].values > THRESHOLD
     )
-    distances, d = _distances(study.site, plumes), evidence.d.to_numpy()[: len(plumes)]
-    noisy = d + Noise.of(evidence.noise, members(evidence.d, "d")).draw(rng, len(d))
-    fold, open_ = np.arange(len(d)) % _FOLDS, plumes.any(axis=0) & ~plumes.all(axis=0)
-    chances = np.tile(plumes.mean(axis=0), (min(len(d), _MOST_TRUTHS), 1))
+    distances, d = _distances(study.site, plumes), members(evidence.d.iloc[: len(plumes)], "d")
+    noise = Noise.of(evidence.noise, d)
+    noisy = d.values + noise.draw(rng, len(plumes))
+    fold, open_ = np.arange(len(plumes)) % _FOLDS, plumes.any(axis=0) & ~plumes.all(axis=0)
+    chances = np.tile(plumes.mean(axis=0), (min(len(plumes), _MOST_TRUTHS), 1))
     for number in range(_FOLDS if open_.any() else 0):
-        model = TunedForecast(noise=evidence.noise, seed=evidence.seed)
-        model.fit(d[fold != number], distances[fold != number][:, open_])
+        model, known = TunedForecast(noise=noise, seed=evidence.seed), d.take(fold != number)
+        model.fit(known, distances[fold != number][:, open_])
+        near = within_reach(noisy, known, noise)
         for truth in range(number, len(chances), _FOLDS):
-            chances[truth, open_] = _chance(model.sample(noisy[[truth]], _SAMPLES // 2)[0])
+            chances[truth, open_] = _chance(model.sample(near[[truth]], _SAMPLES // 2)[0])
     cells = pd.DataFrame({"chance": chances.ravel(), "frequency": plumes[: len(chances)].ravel()})
     bins = cells.groupby(np.digitize(cells["chance"], _CHANCE_BINS[1:-1]))
     return bins.mean().assign(cells=bins.size()).reset_index(drop=True)
@@ -108,8 +110,8 @@ def _samples(evidence: Evidence, maps: np.ndarray, lower: float | None = None) -
     samples, varies = np.tile(maps[0], (_SAMPLES, 1)), np.ptp(maps, axis=0) > 0
     if varies.any():
         model = TunedForecast(noise=evidence.noise, seed=evidence.seed, lower=lower)
-        model.fit(evidence.d.to_numpy()[: len(maps)], maps[:, varies])
-        samples[:, varies] = evidence.sample(model, _SAMPLES)
+        part = evidence.of_members(slice(len(maps)))
+        samples[:, varies] = part.sample(model.fit(part.d, maps[:, varies]), _SAMPLES)
     return samples
 
 
