@@ -113,8 +113,15 @@ def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_
     at_the_end = study.ensemble()["overpressure"].sel(survey=16, x=5500, y=9500) / 1e6
     highest = advice_of(study).alternatives.outcomes["highest gauge"]
     assert study.evidence().h.max(axis=None) < 0.2 < at_the_end.min()
-    np.testing.assert_allclose(highest["as planned"], at_the_end, rtol=1e-5)
+    yearly = bk.simulate(*study.experiment.inputs(study.member(3)), range(1, 17))["overpressure"]
+    assert highest["as planned"][3] == pytest.approx(yearly.sel(x=5500, y=9500).max().item() / 1e6, rel=1e-5)
     assert (highest["inject 8 Mt a year"] > 1.2 * highest["as planned"]).all()
+
+
+def test_longer_injection_never_looks_safer_at_a_gauge(small_study):
+    gauge = '[[forecasts]]\nquantity = "pressure"\ntimes = [100]\n[decision]\nlimits = { pressure = 1 }'
+    highest = advice_of(bk.Study.load(small_study("", gauge))).alternatives.outcomes["highest pressure"]
+    assert highest.ge(0.99 * highest["close"], axis=0).all(axis=None)
 
 
 def test_a_limit_covers_every_forecast_of_its_name_and_a_rate_that_falls(small_study):
@@ -122,8 +129,8 @@ def test_a_limit_covers_every_forecast_of_its_name_and_a_rate_that_falls(small_s
     path = small_study("", gauges + "[decision]\nextra_years = []\nlimits = { pressure = 1 }")
     study = bk.Study.load(path, **{"wells.1.rate": [5, 0.5], "wells.1.years": [7.5, 8.5]})
     highest = advice_of(study).alternatives.outcomes["highest pressure", "close"]
-    run = bk.simulate(*study.experiment.inputs(study.member(3)), 7.5)
-    assert highest[3] == pytest.approx(run["overpressure"].sel(x=6500, y=9500).item() / 1e6, rel=1e-5)
+    run = bk.simulate(*study.experiment.inputs(study.member(3)), [*range(1, 8), 7.5])
+    assert highest[3] == pytest.approx(run["overpressure"].sel(x=6500, y=9500).max().item() / 1e6, rel=1e-5)
     assert (highest > 3 * study.evidence().h.max(axis=1)).all()
 
 

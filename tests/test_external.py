@@ -106,7 +106,8 @@ def test_an_imported_file_is_read_afresh_after_an_edit_and_in_another_study(fold
     assert [factor(folder, 1), factor(folder, 1000), factor(folder / "other", 20)] == [{1}, {1000}, {20}]
 
 
-def test_all_of_belkits_code_that_makes_a_member_is_part_of_the_stores_name(folder):
+def test_all_of_belkits_code_that_makes_a_member_is_part_of_the_stores_name(folder, monkeypatch):
+    monkeypatch.chdir(folder)
     runs, package, ran = bk.Study.load(folder).prior_runs, Path(bk.__file__).parent, set()
     sys.setprofile(lambda frame, *_: ran.add(Path(frame.f_code.co_filename)))
     try:
@@ -133,12 +134,35 @@ def test_a_leak_that_few_members_have_reaches_the_decision(folder):
     assert decision_of(study, tuned(study.evidence())).decision.table["chance_breach"].min() > 0.8
 
 
+@pytest.mark.parametrize(
+    ("file", "line"),
+    [
+        ("lib/rock.py", 'import sys; sys.path.append("lib"); import rock'),
+        ("rock.py", 'rock = __import__("rock")'),
+    ],
+)
+def test_a_module_is_read_afresh_however_it_is_imported(folder, file, line):
+    (folder / "lib").mkdir()
+    (folder / "model.py").write_text(line + MODEL.replace('member["k"] + 0', "rock.LEVEL + 0"))
+    for level in 1, 22:
+        (folder / file).write_text(f"LEVEL = {level}")
+        assert set(bk.Study.load(folder, simulator_inputs="lib").reference()["level"].values) == {level}
+
+
+def test_a_limit_sees_a_peak_between_the_references_steps(folder):
+    reference = bk.Study.load(folder).member()["k"]
+    model = MODEL.replace('11 if member["k"] < 100 else 21', f"2 if member['k'] == {reference} else 3")
+    (folder / "model.py").write_text(model.replace('member["k"] * time', "time * (10 - time)"))
+    study = bk.Study.load(folder, members=30, forecasts=[{"quantity": "total"}])
+    assert set(Alternatives.simulate(study).outcomes["highest total", "as planned"]) == {50}
+
+
 def test_each_alternative_is_read_to_its_own_end(folder):
     (folder / "model.py").write_text(MODEL.replace("linspace(0, 10,", 'linspace(0, member["years"],'))
     alternatives = [{"name": str(years), "parameters": {"years": years}} for years in (4, 20)]
     changes = {
         "parameters.years": 10,
-        "forecasts": [{"quantity": "total"}],
+        "forecasts": [{"quantity": "total", "every": 1}],
         "decision.alternatives": alternatives,
     }
     study = bk.Study.load(folder, members=30, **changes)
@@ -150,13 +174,13 @@ def test_each_alternative_is_read_to_its_own_end(folder):
 def test_lists_and_wildcards_are_drawn_and_each_member_gets_its_own_copy(folder):
     for name in "a", "bb":
         (folder / f"{name}.map").write_text(name)
-    level = '(member["layers"].append(1) or sum(member["layers"]) + len(member["file"]))'
+    level = '(member["layers"].append(1) or sum(member["layers"]) + len(open(member["file"]).read()))'
     (folder / "model.py").write_text(MODEL.replace('member["k"] + 0', f"{level} + 0"))
     changes = {"parameters.layers": [2, {"uniform": [0, 1]}], "parameters.file": {"choice": ["*.map"]}}
     study = bk.Study.load(folder, members=30, **changes)
     drawn = study.parameters()
     assert set(drawn["file"]) == {"a.map", "bb.map"}
-    np.testing.assert_allclose(study.evidence().d.iloc[:, 0], 3 + drawn["layers.2"] + drawn["file"].str.len())
+    np.testing.assert_allclose(study.evidence().d.iloc[:, 0], drawn["layers.2"] + drawn["file"].str.len() - 1)
     (folder / "a.map").write_text("edited")
     assert not study.replace().prior_runs.is_stored()
 

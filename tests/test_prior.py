@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import belkit as bk
+from belkit.stats.scenarios import scenario_chances
 from belkit.study.distributions import Distribution
 from belkit.study.unknowns import plain_unknowns, posterior_parameters
 
@@ -159,3 +160,28 @@ def test_a_rate_by_volume_follows_the_drawn_density(small_study):
     assert study.experiment.inputs(member)[1][0].rate == pytest.approx(
         5 * member["fluids.co2_density"] / 1000
     )
+
+
+@pytest.mark.parametrize("observed", [-1, 0.5, 2])
+def test_scenarios_chances_are_those_of_bayes_rule(observed):
+    means, errors = np.array([0, 1, 3]), []
+    for seed in range(3):
+        scenarios = np.arange(201) % 3
+        d = means[scenarios] + 0.4 * np.random.default_rng(seed + 9).normal(size=201)
+        exact = np.exp(-((observed - means) ** 2) / (2 * (0.4**2 + 0.3**2)))
+        errors.append(
+            scenario_chances(d[:, None] / 0.3, scenarios, np.array([observed / 0.3]), seed)
+            - exact / exact.sum()
+        )
+    np.testing.assert_allclose(np.mean(errors, axis=0), 0, atol=0.08)
+
+
+@pytest.mark.parametrize("count", [20, 90])
+def test_many_realisations_are_ranked_and_weighed(small_study, tmp_path, count):
+    text = (tmp_path / "top.asc").read_text()
+    for k in range(count):
+        (tmp_path / f"top_{k}.asc").write_text(text)
+    study = bk.Study.load(small_study(), **{"aquifer.top": {"choice": ["top_*.asc"]}})
+    evidence = study.evidence()
+    assert not bk.dgsa(plain_unknowns(study), evidence.h).loc["aquifer.top", "sensitive"]
+    assert set(posterior_parameters(study, evidence)["aquifer.top"]) <= set(study.parameters()["aquifer.top"])

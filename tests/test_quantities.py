@@ -19,6 +19,7 @@ from belkit.study.monitoring import next_well_map, rank_plans
 from belkit.study.plumes import reach_chances
 from belkit.study.sentences import band, comparison
 from belkit.study.settings import Monitor
+from belkit.study.sweep import parse_grid
 
 GAUGE = '[[monitoring]]\nquantity = "pressure"\nx = 5500\ny = 12500\n'
 FORECASTS = """
@@ -148,6 +149,13 @@ def test_until_keeps_the_reading_on_its_date_and_is_judged_by_a_files_times(smal
 def test_a_senseless_distribution_is_refused_before_any_run(small_study, tmp_path, changes, message):
     with pytest.raises(ValueError, match=message):
         bk.Study.load(small_study(), **changes).simulate()
+    assert not list(tmp_path.glob("store/*/*.nc"))
+
+
+@pytest.mark.parametrize("sweep", ["monitoring.1.until=2,99", "wells.1.x=7500,-9000", "decision.year=2,40"])
+def test_a_sweeps_bad_value_is_refused_before_any_run(small_study, tmp_path, sweep):
+    with pytest.raises(ValueError, match=r"year 99|outside the aquifer|decision.year is 40"):
+        parse_grid(bk.Study.load(small_study()), [sweep])
     assert not list(tmp_path.glob("store/*/*.nc"))
 
 

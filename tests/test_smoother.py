@@ -124,7 +124,7 @@ def test_exported_maps_are_those_of_the_posterior_members(surveyed, tmp_path):
     column = (runs["saturation"] * runs["thickness"]).sel(survey=[16, 100])
     with xr.open_dataset(tmp_path / "out/plume_chance.nc") as maps:
         assert maps["chance"].dims == ("time", "y", "x") and maps["time"].values.tolist() == [16, 100]
-        assert str(maps["date"].values[0]).startswith("2046-01-01")
+        assert maps["date"].values.tolist() == ["2046-01-01", "2130-01-01"]
         np.testing.assert_allclose(maps["chance"], (column > 0.5).mean("member"))
     assert (tmp_path / "out/plume_chance.tif").exists()
     high = column.isel(survey=1).quantile(0.9, "member")

@@ -203,7 +203,7 @@ def _parameters(parameters: Any) -> tuple[Members, np.ndarray]:
     """The parameters as numbers, and a mask of those that are categories."""
     if isinstance(parameters, dict | pd.Series) or getattr(parameters, "dtype", np.dtype(float)).kind in "OU":
         parameters = pd.DataFrame(parameters).infer_objects()
-    categories = []
+    categories, given = [], parameters
     if isinstance(parameters, pd.DataFrame):
         words = [i for i, dtype in enumerate(parameters.dtypes) if dtype.kind not in "biuf"]
         parameters = parameters.copy() if words else parameters
@@ -218,7 +218,7 @@ def _parameters(parameters: Any) -> tuple[Members, np.ndarray]:
         raise ValueError(f"parameters {empty} are NaN in every member. Fill them in or leave them out.")
     categorical = np.isin(np.arange(table.values.shape[1]), categories)
     for i in categories:
-        if table.values[:, i].max() >= len(table.values) / 2:
+        if table.values[:, i].max() >= len(table.values) / 2 and given.dtypes.iloc[i] != "category":
             raise ValueError(
                 f"Parameter {_names(table)[i]} is text with a different value in most members. "
                 "Convert it to numbers or, if it names the members, make it the index."

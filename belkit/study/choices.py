@@ -8,6 +8,7 @@ import numpy as np
 from belkit.io.names import no_such
 from belkit.study.dates import on_the_clock
 from belkit.study.ensemble import Ensemble
+from belkit.study.external import stored_times
 from belkit.study.outputs import Output
 from belkit.study.plan import refuse_times_outside, resolve
 from belkit.study.recording import Recording
@@ -72,19 +73,26 @@ def alternative_runs(study: "Study", members: Ensemble, change: Any) -> Ensemble
 def _as_limited(study: "Study", output: Output, change: Any) -> Output:
     """A forecast at the times when its limit is checked. Its own could miss the alternative's peak."""
     if study.kind == "simulator":
-        listed = output.entry.times or output.entry.every or output.entry.until
-        refuse_times_outside(_own_times(study, change), [output] if listed else [])
-        return output if listed else replace(output, times=_own_times(study, change))
-    times = [*output.times, _end_of(study, change)]
+        own = _own_times(study, change)
+        refuse_times_outside(own, [output] if output.entry.times else [])
+        return (
+            output
+            if output.entry.times
+            else replace(output, times=own[own <= (output.entry.until or np.inf)])
+        )
+    times = [*output.times, study.site.injection_end, _end_of(study, change)]
     if output.quantity.kind == "places":
-        wells = change.apply(study.wells) if change else study.wells
-        times += [year for well in wells for year in well.changes if year > 0]
+        wells = *study.wells, *(change.apply(study.wells) if change else ())
+        times += [
+            *study.usual_recording.years,
+            *(year for well in wells for year in well.changes if year > 0),
+        ]
     return replace(output, times=on_the_clock(times))
 
 
 def _own_times(study: "Study", change: dict[str, Any] | None) -> np.ndarray:
     """Another simulator's alternative may run for longer than the plan, or less long."""
-    return study.prior_runs.changed(change or {}).trial_run()["time"].values
+    return stored_times(study.prior_runs.changed(change or {}).trial_run())
 
 
 def _end_of(study: "Study", change: Change | None) -> float:

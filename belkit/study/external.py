@@ -1,6 +1,7 @@
 """Another simulator as the forward model: a user's function from a member's drawn values to named series."""
 
 import hashlib
+import os
 import re
 import sys
 from copy import deepcopy
@@ -32,6 +33,7 @@ class ExternalModel:
     Once `like`, the reference member's run, is known, every run is kept at its times and at many in between.
     """
 
+    folder: Path
     path: Path
     function: str
     source: bytes
@@ -49,17 +51,20 @@ class ExternalModel:
             raise ValueError(
                 f'simulator is {settings.simulator!r}. Name a file and its function: "model.py:run".'
             )
-        path, laws = (folder / file).absolute(), dict(find_uncertain(settings.parameters)).values()
-        chosen = [folder.absolute() / each for law in laws for each in options(law) if isinstance(each, str)]
-        listed = [folder.absolute() / name for name in settings.simulator_inputs]
+        folder = folder.absolute()
+        path, laws = folder / file, dict(find_uncertain(settings.parameters)).values()
+        chosen = [folder / each for law in laws for each in options(law) if isinstance(each, str)]
+        listed = [file for name in settings.simulator_inputs for file in _files_in(folder / name)]
         inputs = *_modules(path), *listed, *filter(Path.is_file, chosen)
         digest = hashlib.sha256()
         for each in inputs:
             digest.update(each.read_bytes())
         source, start = path.read_bytes(), settings.start_date
-        return cls(path, function, source, inputs, digest.hexdigest(), settings.parameters, start)
+        return cls(folder, path, function, source, inputs, digest.hexdigest(), settings.parameters, start)
 
     def run(self, member: Member) -> dict[str, Any]:
+        if self.folder.is_dir():  # A cluster's worker may lack it.
+            os.chdir(self.folder)
         module = _load(self.path, self.source, self.inputs, self.inputs_sha256)
         if not hasattr(module, self.function):
             raise ValueError(f"{self.path.name} has no function {self.function}.")
@@ -101,6 +106,13 @@ class ExternalModel:
         return run.reset_coords(drop=True).astype(float).assign_coords(time=on_the_clock(times))
 
 
+def stored_times(reference: xr.Dataset) -> np.ndarray:
+    """The reference's times and many in between, since members may have steps of their own."""
+    times = reference["time"].values
+    parts = int(np.clip(_MOST_TIMES // len(times), 1, 32))
+    return on_the_clock(np.linspace(times[:-1], times[1:], parts + 1)) if len(times) > 1 else times
+
+
 def _on_times_of(like: xr.Dataset, run: xr.Dataset) -> xr.Dataset:
     if missing := set(like.data_vars) - set(run.data_vars):
         raise ValueError(f"it lacks the series {missing.pop()}, which the reference member has.")
@@ -110,18 +122,23 @@ def _on_times_of(like: xr.Dataset, run: xr.Dataset) -> xr.Dataset:
             f"it runs from time {own[0]:g} to {own[-1]:g}, "
             f"but the reference member from {wanted[0]:g} to {wanted[-1]:g}."
         )
-    # Members may have steps of their own, which the reference's times alone would blur.
-    parts = int(np.clip(_MOST_TIMES // len(wanted), 1, 32))
-    wanted = on_the_clock(np.linspace(wanted[:-1], wanted[1:], parts + 1)) if len(wanted) > 1 else wanted
+    wanted = stored_times(like)
     series = {name: ("time", np.interp(wanted, own, run[name]), run[name].attrs) for name in like.data_vars}
     return xr.Dataset(series, {"time": wanted})
+
+
+def _files_in(path: Path) -> list[Path]:
+    files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+    return [file for file in files if file.suffix != ".pyc"]
 
 
 def _modules(path: Path) -> list[Path]:
     """A Python file, and the modules and packages beside it that it imports, directly or through them."""
     files = [path]
     for file in files:
-        lines = re.findall(r"(?m)^\s*(?:from|import) .*", file.read_text("utf-8", "replace"))
+        lines = re.findall(
+            r".*(?:\b|_)import(?:\b|_).*", file.read_text("utf-8", "replace").replace("\\\n", " ")
+        )
         for word in sorted(set(re.findall(r"\w+", " ".join(lines))) - {"belkit"}):
             found = *path.parent.glob(f"{word}.py"), *sorted(path.parent.glob(f"{word}/**/*.py"))
             files += [each for each in found if each not in files]
@@ -133,8 +150,10 @@ def _load(path: Path, source: bytes, inputs: tuple[Path, ...], checksum: str) ->
     """The user's file as a module. A worker outlives edits and studies, so it imports the neighbours afresh."""
     beside = [each.relative_to(path.parent) for each in inputs if each.is_relative_to(path.parent)]
     own = {each.parts[0].removesuffix(".py") for each in beside if each.suffix == ".py"}
-    for name in [name for name in sys.modules if name.partition(".")[0] in own]:
-        del sys.modules[name]
+    paths = set(map(os.path.abspath, inputs))
+    for name, loaded in list(sys.modules.items()):
+        if name.partition(".")[0] in own or os.path.abspath(getattr(loaded, "__file__", None) or "") in paths:
+            del sys.modules[name]
     sys.path.insert(0, str(path.parent))
     module = sys.modules["belkit_simulator"] = ModuleType("belkit_simulator")
     module.__file__ = str(path)

@@ -37,8 +37,10 @@ def map_forecasts(study: Study, forecast: Forecast) -> dict[str, xr.Dataset]:
         for name, values in dataset.items():
             values.attrs |= {"units": "1" if "chance" in str(name) else "m"}
         dataset["time"].attrs["units"] = "year"
-        if start := study.settings.start_date:
-            dataset = dataset.assign_coords(date=("time", dates_after(start, output.times).astype("M8[s]")))
+        if (
+            start := study.settings.start_date
+        ):  # As text, since xarray cannot open dates after 2262 by default.
+            dataset = dataset.assign_coords(date=("time", dates_after(start, output.times).astype(str)))
         method = forecast.method if posterior else "tuned"
         datasets[output.name] = dataset.assign_attrs(method=method, prior_falsified=int(forecast.falsified))
     return datasets

@@ -13,6 +13,7 @@ import xarray as xr
 
 from belkit.flow.model import Aquifer, Well
 from belkit.io import store
+from belkit.io.names import no_such
 from belkit.study import assumptions, convergence, study_file
 from belkit.study.choices import alternative_runs, changes, measures
 from belkit.study.distributions import find_uncertain
@@ -108,13 +109,20 @@ class Study:
         level = self.replace(noise_level=noise_level).settings.noise_level
         return _evidence(self, level, tuple(plan or ()))
 
+    def check(self) -> None:
+        """Raise an error for any mistake in the files, the plan or the decision that shows before the long wait."""
+        if self.kind == "tables":
+            self.evidence()
+            return
+        self._members()
+        for change in changes(self).values():
+            measures(self, change)
+
     def simulate(self) -> None:
         """Store every run that the evidence and the decision need."""
-        alternatives = changes(self).values() if self.has("alternatives or limits") else []
-        for change in alternatives:
-            measures(self, change)  # A mistake in the decision is an error before the long wait.
+        self.check()
         self.evidence()
-        for change in alternatives:
+        for change in changes(self).values() if self.has("alternatives or limits") else []:
             alternative_runs(self, self.prior_runs, change).build()
 
     def assumptions(self) -> pd.DataFrame:
@@ -140,7 +148,9 @@ class Study:
 
     def has(self, feature: str) -> bool:
         """Whether the study has something, such as an "aquifer". A notebook's cell may need it."""
-        return feature in assumptions.FEATURES and bool(assumptions.FEATURES[feature](self))
+        if feature not in assumptions.FEATURES:
+            raise no_such("feature of a study called", feature, assumptions.FEATURES)
+        return bool(assumptions.FEATURES[feature](self))
 
     @property
     def folder(self) -> Path:

@@ -33,7 +33,9 @@ def parse_grid(study: Study, sweeps: list[str]) -> dict[str, list[Any]]:
                 f"The sweep has at least {count:,} settings, above the limit of {MAX_SETTINGS:,}."
             )
         for value in values:
-            study.replace(**{name: value})
+            varied = study.replace(**{name: value})
+            if name not in _LIGHT:
+                varied.check()
     return grid
 
 

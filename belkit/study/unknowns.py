@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 
 from belkit.stats.fields import ReducedFields
+from belkit.stats.inputs import members
+from belkit.stats.noise import Noise
+from belkit.stats.scenarios import scenario_chances
 from belkit.stats.tuned import TunedForecast
 from belkit.study.evidence import Evidence
 from belkit.study.fields import FIELDS
@@ -48,7 +51,7 @@ def plain_unknowns(study: Study) -> pd.DataFrame:
 
 
 def posterior_parameters(study: Study, evidence: Evidence) -> pd.DataFrame:
-    """Samples of `study.parameters()` given the observations, from the tuned forecaster.
+    """Samples of `study.parameters()` given the observations. Numbers come from the tuned forecaster.
 
     A choice comes out as often as its posterior chance. Columns are forecast apart, so rows are not joint draws.
     """
@@ -60,11 +63,10 @@ def posterior_parameters(study: Study, evidence: Evidence) -> pd.DataFrame:
             model = TunedForecast(noise=evidence.noise, seed=evidence.seed, lower=lower, upper=upper)
             posterior[name] = evidence.sample(model.fit(evidence.d, drawn.to_numpy(float)), SAMPLES)[:, 0]
             continue
-        model = TunedForecast(noise=evidence.noise, seed=evidence.seed, lower=0, upper=1)
-        chances = evidence.sample(model.fit(evidence.d, pd.get_dummies(drawn).to_numpy(float)), SAMPLES).mean(
-            axis=0
-        )
-        codes = np.searchsorted(chances.cumsum() / chances.sum(), (np.arange(SAMPLES) + 0.5) / SAMPLES)
+        whiten = Noise.of(evidence.noise, members(evidence.d, "d")).whiten
+        d, d_obs = whiten(evidence.d.to_numpy()), whiten(evidence.d_obs.to_numpy())
+        chances = scenario_chances(d, drawn.cat.codes.to_numpy(), d_obs, evidence.seed)
+        codes = np.searchsorted(chances.cumsum(), (np.arange(SAMPLES) + 0.5) / SAMPLES)
         posterior[name] = pd.Categorical.from_codes(codes, dtype=drawn.dtype)
     return pd.DataFrame(posterior)
 
