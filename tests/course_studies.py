@@ -43,11 +43,7 @@ extra_years = [5]
 limits = { "outside the licence" = 60 }
 """
 MODEL = """
-from types import SimpleNamespace
-
-import numpy as np
-from belkit.study.table_settings import TableSettings
-from belkit.study.tables import load_tables, xarray as xr
+import numpy as np, xarray as xr
 
 def run(member):
     t = np.arange(1.0, 21)
