@@ -106,7 +106,7 @@ def test_a_short_hard_alternative_is_judged_at_its_own_peak(small_study):
 
 def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_it(small_study):
     decision = (
-        '[[forecasts]]\nquantity = "pressure"\nname = "gauge"\nx = 5500\ny = 9500\ntimes = [100, 200]\n'
+        '[[forecasts]]\nquantity = "pressure"\nname = "gauge"\nx = 5500\ny = 9500\ntimes = [0.001, 200]\n'
         "[decision]\nyear = 2\nalternatives = [{ rate = 8 }]\nlimits = { gauge = 0.2 }"
     )
     study = bk.Study.load(small_study("", decision))
@@ -118,8 +118,15 @@ def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_
     assert (highest["inject 8 Mt a year"] > 1.2 * highest["as planned"]).all()
 
 
+def test_a_limit_on_a_late_forecast_is_not_judged_during_injection(small_study):
+    gauge = '[[forecasts]]\nquantity = "pressure"\ntimes = [100]\n[decision]\nlimits = { pressure = 0.2 }'
+    advice = advice_of(bk.Study.load(small_study("", gauge)))
+    highest = advice.alternatives.outcomes["highest pressure", "close"]
+    np.testing.assert_array_equal(highest, advice.forecast.evidence.h.iloc[:, 0])
+
+
 def test_longer_injection_never_looks_safer_at_a_gauge(small_study):
-    gauge = '[[forecasts]]\nquantity = "pressure"\ntimes = [100]\n[decision]\nlimits = { pressure = 1 }'
+    gauge = '[[forecasts]]\nquantity = "pressure"\ntimes = [0.1, 100]\n[decision]\nlimits = { pressure = 1 }'
     highest = advice_of(bk.Study.load(small_study("", gauge))).alternatives.outcomes["highest pressure"]
     assert highest.ge(0.99 * highest["close"], axis=0).all(axis=None)
 

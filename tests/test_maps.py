@@ -161,6 +161,7 @@ def test_an_elevation_of_minus_999_among_its_like_is_kept(tmp_path, first):
         ("ft", None, 0.3048),
         ("Feet", 32615, 0.3048),
         (None, "EPSG:26915+6360", 0.3048),
+        ("m b.s.l.", None, 1),
         ("mm", None, 0.001),
         ("m", None, 1),
         ("mD", None, 1),

@@ -185,3 +185,8 @@ def test_many_realisations_are_ranked_and_weighed(small_study, tmp_path, count):
     evidence = study.evidence()
     assert not bk.dgsa(plain_unknowns(study), evidence.h).loc["aquifer.top", "sensitive"]
     assert set(posterior_parameters(study, evidence)["aquifer.top"]) <= set(study.parameters()["aquifer.top"])
+
+
+def test_a_scenario_of_one_member_is_found_if_the_data_are_its_own():
+    d = np.append(np.random.default_rng(0).normal(size=39), 30)[:, None]
+    assert scenario_chances(d, np.append(np.zeros(39, int), 1), d[-1])[1] > 0.9

@@ -317,3 +317,18 @@ def test_what_pandas_and_r_add_to_a_table_is_neither_a_member_nor_a_quantity(wri
 def test_a_wide_table_of_parameters_may_have_columns_called_well_and_value(write):
     inputs = pd.DataFrame({"member": range(24), "k": X, "well": ["A", "B"] * 12, "value": 2 * X})
     assert list(read_parameters(write("p.csv", inputs)).values) == ["k", "well", "value"]
+
+
+def test_a_lower_case_t_is_the_time_and_all_is_an_ordinary_word(write):
+    rows = [(i, t, 9 - 4 * t, x * t) for i, x in enumerate(X) for t in (0.5, 1)]
+    table = read_table(write("a.csv", pd.DataFrame(rows, columns=["member", "t", "month", "p"])))
+    np.testing.assert_allclose(table.values["p", 0.5], X / 2)
+    inputs = pd.DataFrame({"faults": ["none", "all"] * 12, "member": range(24), "k": X})
+    assert len(read_parameters(write("p.csv", inputs)).values) == 24
+
+
+@pytest.mark.parametrize("ending", ["3,5", "3,5.5\n# done", "3,5.5\n\t"])
+def test_a_whole_file_may_lack_its_last_line_break(write, tmp_path, ending):
+    for i in range(5):
+        write(f"{i}.csv", "time,p\n1,4\n2,4.5\n" + (ending if i == 3 else "3,6\n"))
+    assert read_table("*.csv", tmp_path).values.notna().all(axis=None)

@@ -47,14 +47,14 @@ def folders_without(paths: list[str], pattern: Path, folder: Path) -> list[Path]
 
 
 def cut_off(paths: list[str], folder: Path) -> list[str]:
-    """The text files that stop within a line, where most end theirs. It then has fewer groups of digits."""
+    """The text files that stop within a line, where most end theirs: it only starts like those above it."""
     unended = [
         path for path in paths if not (folder / path).read_bytes().rstrip(b" \0").endswith((b"\n", b"\r"))
     ]
 
     def stops_short(path: str) -> bool:
-        lines = (folder / path).read_bytes().splitlines()[-2:]
-        numbers = [len(re.findall(rb"\d+", line)) for line in lines]
-        return len(lines) == 2 and numbers[1] < numbers[0]
+        lines = [b"", b"", *(folder / path).read_bytes().translate(None, b"+-").splitlines()[-3:]]
+        *_, earlier, whole, last = (re.sub(rb"\d+", b"0", line).strip() for line in lines)
+        return earlier == whole != last and whole.startswith(last) and b"0" in last
 
     return list(filter(stops_short, unended)) if 2 * len(unended) < len(paths) else []

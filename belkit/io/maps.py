@@ -166,7 +166,7 @@ def _without_markers(values: np.ndarray, declared: float | None) -> np.ndarray:
 def _metres_in(unit: str) -> float:
     """1 for a unit that is no length, such as mD."""
     unit = unit.strip().lower()
-    if re.search(r"\b([to]wt|m?s(ec)?|(milli)?seconds?)\b", unit):
+    if re.search(r"^s$|\b([to]wt|ms|m?sec|(milli)?seconds?)\b", unit):
         raise ValueError(f"its values are times, in {unit}. Convert it to depth")
     return next((metres for pattern, metres in _METRES.items() if re.fullmatch(pattern, unit)), 1.0)
 

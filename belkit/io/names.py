@@ -13,7 +13,7 @@ import pandas as pd
 
 from belkit.messages import few
 
-TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|median|std|min|max|all)\s*:?")
+TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|median|std|min|max)\s*:?")
 
 
 @lru_cache(maxsize=65536)

@@ -36,9 +36,12 @@ def scenario_chances(d: np.ndarray, scenarios: np.ndarray, d_obs: np.ndarray, se
         )
         return -np.log(held_out[np.arange(len(classes)), classes] + 1e-6).mean()
 
-    chances = np.bincount(scenarios) / len(d)
-    if np.count_nonzero(np.bincount(scenarios) > 1) > 1:
+    counts = np.bincount(scenarios)
+    chances = counts / len(d)
+    if len(present) > 1 and counts.max() > 1:
         with warnings.catch_warnings(action="ignore"):  # A fold may lack a rare scenario.
-            model = LogisticRegression(C=min(_WEAKNESSES, key=loss)).fit(features, classes)
-        chances[present] = model.predict_proba(observed)[0]
+            weakness = min(_WEAKNESSES, key=loss) if np.count_nonzero(counts > 1) > 1 else 1.0
+            chances[present] = (
+                LogisticRegression(C=weakness).fit(features, classes).predict_proba(observed)[0]
+            )
     return chances

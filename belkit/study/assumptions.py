@@ -69,6 +69,8 @@ FEATURES: dict[str, Callable[["Study"], Any]] = {
 def table(study: "Study") -> pd.DataFrame:
     values = dict(_flatten(study.settings.model_copy(update=dict.fromkeys(study.settings.unused))))
     decision = study.settings.decision
+    if study.kind == "tables":
+        values["members"] = len(study.parameters())
     if study.kind == "simulator" or (
         decision.alternatives and "extra_years" not in decision.model_fields_set
     ):

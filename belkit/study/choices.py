@@ -71,7 +71,7 @@ def alternative_runs(study: "Study", members: Ensemble, change: Any) -> Ensemble
 
 
 def _as_limited(study: "Study", output: Output, change: Any) -> Output:
-    """A forecast at the times when its limit is checked. Its own could miss the alternative's peak."""
+    """A forecast at the times when its limit is checked. Its own could miss a peak that lies between them."""
     if study.kind == "simulator":
         own = _own_times(study, change)
         refuse_times_outside(own, [output] if output.entry.times else [])
@@ -87,7 +87,8 @@ def _as_limited(study: "Study", output: Output, change: Any) -> Output:
             *study.usual_recording.years,
             *(year for well in wells for year in well.changes if year > 0),
         ]
-    return replace(output, times=on_the_clock(times))
+    first, last = output.times[[0, -1]] if output.entry.times else (0, np.inf)
+    return replace(output, times=on_the_clock(np.clip(times, first, last)))
 
 
 def _own_times(study: "Study", change: dict[str, Any] | None) -> np.ndarray:

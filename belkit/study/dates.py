@@ -13,8 +13,8 @@ _TIME_KEYS = {"times", "until", "start", "year"}
 
 
 def years_since(start: date | None, moments: Any) -> np.ndarray:
-    """The years (n,) from `start` to each of these dates."""
-    dates = pd.DatetimeIndex(moments).tz_localize(None).to_numpy("datetime64[s]")
+    """The years (n,) from `start` to each of these dates. Those with a time zone count in UTC."""
+    dates = pd.DatetimeIndex(pd.to_datetime(moments, utc=True)).tz_localize(None).to_numpy("datetime64[s]")
     first = str(dates.min()).removesuffix("T00:00:00")
     if not isinstance(start, date):
         raise ValueError(

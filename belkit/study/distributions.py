@@ -84,9 +84,9 @@ def _expanded(choices: tuple[Any, ...], folder: Path) -> tuple[Any, ...]:
     expanded = []
     for each in choices:
         found = sorted(glob.glob(each, root_dir=folder)) if "*" in str(each) else [each]
-        if not found:
+        if not found and set(each) & set("./"):  # A word such as "k*h" names no files.
             raise ValueError(f"no file matches {each}")
-        expanded += found
+        expanded += found or [each]
     return tuple(dict.fromkeys(expanded))
 
 

@@ -59,7 +59,7 @@ def read_measurements(
                 noise = {"noise": np.sqrt((own["noise"] ** 2).mean())}
                 instrument = replace(instrument, entry=instrument.entry.model_copy(update=noise))
         timed += [instrument] if times.size else []
-    if not used:
+    if not used and all(each.observed is None for each in instruments):
         raise ValueError(f"Every observation in {source.path} is later than its instrument's `until`.")
     return timed, rows.set_index(["quantity", "time"]), notes
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,6 +14,7 @@ import xarray as xr
 from belkit.flow.model import Aquifer, Well
 from belkit.io import store
 from belkit.io.names import no_such
+from belkit.messages import blaming
 from belkit.study import assumptions, convergence, study_file
 from belkit.study.choices import alternative_runs, changes, measures
 from belkit.study.distributions import find_uncertain
@@ -115,8 +116,9 @@ class Study:
             self.evidence()
             return
         self._members()
-        for change in changes(self).values():
-            measures(self, change)
+        for name, change in changes(self).items():
+            with blaming(f"the alternative {name!r}") if change else nullcontext():
+                measures(self, change)
 
     def simulate(self) -> None:
         """Store every run that the evidence and the decision need."""

@@ -204,8 +204,9 @@ def _without_failed(frames: dict[str, pd.DataFrame], drop: bool, notes: list[str
         counts = ", ".join(f"{len(frame)} in the {title}" for title, frame in frames.items())
         uneven = len({len(frame) for frame in frames.values()}) > 1
         opening = f"The numbers of members differ ({counts})" if uneven else "Some members failed"
+        causes = "".join(f" {note}" for note in notes if ": In " in note)
         raise ValueError(
-            f"{opening}: {few(failed.values(), 5)}. Run them again, or set drop_failed = true under [tables]."
+            f"{opening}: {few(failed.values(), 5)}. Run them again, or set drop_failed = true under [tables].{causes}"
         )
     if failed:
         notes.append(f"{len(failed)} of {len(everyone)} members were dropped: {'; '.join(failed.values())}.")

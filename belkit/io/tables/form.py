@@ -17,7 +17,7 @@ from belkit.io.tables.times import as_times, show, time_unit_in
 _ROLES = {
     "member": "member realization realisation real iens ensemblemember run simulation sim",
     "perhaps member": "id sample model case scenario",
-    "time": "date datetime timestamp time totim year day month week hour second t timestep step",
+    "time": "date datetime timestamp time totim t year day month week hour second timestep step",
     "quantity": "quantity variable var parameter obsnme parnme responsekey key vector name label well sensor "
     "site station gauge location",
     "value": "value obsval parval1 observed observation obs measured measurement",
@@ -116,6 +116,8 @@ def role(header: str) -> tuple[str, int]:
     word = re.sub(r"[-.#]", "", key(name))
     if word == "t" and unit and not time_unit_in(header):
         return "", 0  # a temperature
+    if header == "T":
+        return "time", len(_RANKS)  # and this is one too, if any other column gives the time
     if re.match(r"(?i)time|t[\W_]", name) and time_unit_in(header):
         return _RANKS["time"]
     numbered = _RANKS.get(re.sub(r"(id|no|nr|number|index|name)$", "", word), ("", 0))

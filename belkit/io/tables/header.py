@@ -40,7 +40,7 @@ def find_header(lines: dict[int, str], separator: str, has_header: bool | None) 
     line, first = _header_line(full), min(full)
     if line is None:
         above = rows.get(first - 1, [])
-        if above and len(above) == width - 1 and lines[first - 1][0] == lines[first][0] == '"':
+        if len(above) == width - 1 > 1 and lines[first - 1][0] == lines[first][0] == '"':
             return ["", *above], first  # R's write.table gives the rows' names no header.
         if _is_wordy(above) and (any(role(cell)[0] for cell in above) or len(above) == width - 1 > 1):
             raise ValueError(

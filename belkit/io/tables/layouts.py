@@ -202,8 +202,8 @@ def _with_noise(table: Table, cells: pd.DataFrame) -> Table:
         return replace(table, values=alone, percent=bool(percent) or "%" in shared[0])
     noise = values * np.nan
     for name, column in (dict.fromkeys(values if shared else [], "".join(shared)) | own).items():
-        units = {key(split_unit(each)[1]) for each in (name, column)} - {"", "%"}
-        if len(units) > 1:
+        units = {key(split_unit(each)[1]).removesuffix("s") for each in (name, column)}
+        if len([unit for unit in units if not re.search("^$|%|sigma|σ|±", unit)]) > 1:
             raise ValueError(f"{column} is in another unit than {name}. Convert one of them.")
         relative = ["%" in column + cell and "%" not in name for cell in as_text(cells[column])]
         if any(relative) and name in percent:

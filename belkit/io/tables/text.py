@@ -183,6 +183,8 @@ def _under_headers(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     name, column = cells.columns[0], cells.iloc[:, 0]
     words = [cell for cell in column.unique() if isinstance(cell, str)]
     totals = [] if role(name)[0] == "quantity" else list(filter(TOTAL.fullmatch, words))
+    if role(name)[0] in ("member", "time") and words[-1:] == ["All"]:  # the margin of pandas' pivot_table
+        totals.append("All")
     return cells[~column.isin([name, *totals])].infer_objects() if name in words or totals else cells
 
 
