@@ -21,6 +21,7 @@ dependencies:
   - pandas>=3.0
   - papermill>=2.6
   - pooch>=1.8
+  - psutil>=5.9
   - pydantic>=2.7
   - rasterio>=1.4
   - scikit-learn>=1.5

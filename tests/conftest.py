@@ -11,8 +11,10 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _one_blas_thread():
-    with threadpool_limits(1):
+def _one_core():
+    """Tests run side by side, so each keeps to one core unless it asks for more workers."""
+    with threadpool_limits(1), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOKY_MAX_CPU_COUNT", "1")
         yield
 
 
@@ -34,12 +36,12 @@ def small_study(tmp_path):
     header = "ncols 14\nnrows 18\nxllcorner 0\nyllcorner 0\ncellsize 1000"
     np.savetxt(tmp_path / "top.asc", 1100 + 6 * y + 5 * np.sin(x), header=header, comments="")
 
-    def write(top="", bottom="", members=30):
+    def write(top="", bottom="", members=30, years=16, migration_years=300):
         path = tmp_path / "study.toml"
         path.write_text(
-            f'members = {members}\nstore = "store"\nmigration_years = 300\n{top}\n'
+            f'members = {members}\nstore = "store"\nmigration_years = {migration_years}\n{top}\n'
             '[aquifer]\ntop = "top.asc"\nthickness = 50\nporosity = 0.2112\npermeability = 1000\nrefine = 1\n'
-            f"[[wells]]\nx = 7500\ny = 9500\nrate = 5\nyears = 16\n{bottom}\n"
+            f"[[wells]]\nx = 7500\ny = 9500\nrate = 5\nyears = {years}\n{bottom}\n"
         )
         return path
 

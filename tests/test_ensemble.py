@@ -6,10 +6,12 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 
@@ -17,6 +19,9 @@ import belkit as bk
 from belkit.study.experiment import MODEL_CODE, Experiment, checksum_of
 from belkit.study.prior import Prior
 from belkit.study.schedules import Change
+
+# For tests that need many members, whatever those hold.
+BRIEF = {"years": 1, "migration_years": 1}
 
 
 def command(path, *more):
@@ -28,6 +33,11 @@ def elsewhere(path, **parameters):
     other = path.with_name("other.toml")
     other.write_text(path.read_text().replace('"store"', '"other"'))
     return bk.Study.load(other, **parameters)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
 
 def test_a_member_depends_on_neither_the_size_nor_the_workers(small_study):
@@ -139,7 +149,7 @@ def test_a_cache_that_cannot_be_written_gives_way_to_a_folder_that_lasts_one_com
 
 
 def test_a_damaged_file_is_named_and_only_its_members_are_redone(small_study):
-    path = small_study(members=110)
+    path = small_study(members=110, **BRIEF)
     before = bk.Study.load(path).ensemble().load()
     file = max(bk.Study.load(path).prior_runs.folder.glob("*.nc"))
     content = bytearray(file.read_bytes())
@@ -151,7 +161,7 @@ def test_a_damaged_file_is_named_and_only_its_members_are_redone(small_study):
 
 
 def test_a_full_disk_is_named_and_finished_members_stay(small_study, monkeypatch):
-    runs, rename = bk.Study.load(small_study(members=110)).prior_runs, Path.replace
+    runs, rename = bk.Study.load(small_study(members=110, **BRIEF)).prior_runs, Path.replace
 
     def fill_up(draft, path):
         if path.name.startswith("000100"):
@@ -178,21 +188,23 @@ def test_a_failed_member_is_named_with_its_cause(small_study, monkeypatch):
 
 
 def test_a_killed_run_resumes_and_two_at_once_share_the_work(small_study):
-    path = small_study(members=400)
+    path = small_study(members=400, **BRIEF)
     runs = bk.Study.load(path).prior_runs
-    with subprocess.Popen(command(path), stderr=subprocess.DEVNULL) as victim:
+    with subprocess.Popen(command(path, "--workers", "2"), stderr=subprocess.DEVNULL) as victim:
         while victim.poll() is None and not any(runs.folder.glob("*.nc")):
             time.sleep(0.005)
+        workers = psutil.Process(victim.pid).children()
         victim.kill()
     pair = [subprocess.Popen(command(path), stdout=subprocess.PIPE, text=True) for _ in range(2)]
     new = sorted(int(process.communicate()[0].split()[2]) for process in pair)
     assert new[0] == 0 and 0 < new[1] < 400
     xr.testing.assert_identical(runs.open(), elsewhere(path).ensemble())
+    assert workers and not list(filter(is_alive, workers))
 
 
 def test_dask_gives_the_local_result_even_if_a_worker_dies(small_study, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    path = small_study(members=300)
+    path = small_study(members=300, **BRIEF)
     local = elsewhere(path).ensemble()
     monkeypatch.setattr(Experiment, "run", None)  # only the workers, which are other processes, can simulate
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}

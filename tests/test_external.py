@@ -185,6 +185,19 @@ def test_lists_and_wildcards_are_drawn_and_each_member_gets_its_own_copy(folder)
     assert not study.replace().prior_runs.is_stored()
 
 
+def test_editing_a_file_in_a_chosen_folder_makes_a_new_ensemble(folder):
+    def level_with(text):
+        for deck in "north", "south":
+            (folder / deck).mkdir(exist_ok=True)
+            (folder / deck / "level").write_text(text)
+        study = bk.Study.load(folder, **{"parameters.deck": {"choice": ["north", "south"]}})
+        return set(study.reference()["level"].values)
+
+    level = 'float(open(member["deck"] + "/level").read())'
+    (folder / "model.py").write_text(MODEL.replace('member["k"] + 0', f"{level} + 0"))
+    assert level_with("1") == {1} and level_with("2") == {2}
+
+
 def test_masses_in_another_unit_are_not_priced(folder):
     masses = '"injected": ("time", total, {"units": "kg"}), "leaked": ("time", 0 * total), "profit":'
     (folder / "model.py").write_text(MODEL.replace('"profit":', masses))

@@ -107,7 +107,10 @@ def test_a_file_brings_its_own_dates_and_a_stated_noise_beats_its_column(
         tmp_path / "gauge.csv", index=False
     )
     study = bk.Study.load(small_study('start_date = 2030-01-01\nobservations = "gauge.csv"', GAUGE + stated))
-    evidence, years = study.evidence(), dates.year - 2030 + (dates.dayofyear - 1) / (365 + dates.is_leap_year)
+    evidence, years = (
+        study.evidence(),
+        dates.year - 2030 + (dates.day_of_year - 1) / (365 + dates.is_leap_year),
+    )
     run = bk.simulate(*study.experiment.inputs(study.member(2)), years)
     np.testing.assert_allclose(evidence.d.iloc[2], run["overpressure"].sel(x=5500, y=12500) / 1e6, atol=1e-6)
     assert set(evidence.noise) == {noise} and not evidence.spread.any()
@@ -144,11 +147,26 @@ def test_until_keeps_the_reading_on_its_date_and_is_judged_by_a_files_times(smal
         ({"faults": [{"line": {"uniform": [1, 2]}, "multiplier": 0}]}, "points cannot"),
         ({"prior.rock_correlation": {"uniform": [0, 1]}, "prior.porosity": False}, "would be ignored"),
         ({"prior.porosity.mean_share": {"uniform": [0, 1.5]}}, "between 0 and 1"),
+        ({"prior.porosity.length": {"normal": [3000, 3000]}}, "draws -.* length is in metres and above 0"),
     ],
 )
 def test_a_senseless_distribution_is_refused_before_any_run(small_study, tmp_path, changes, message):
     with pytest.raises(ValueError, match=message):
         bk.Study.load(small_study(), **changes).simulate()
+    assert not list(tmp_path.glob("store/*/*.nc"))
+
+
+def test_a_well_that_leaves_one_scenario_is_refused_before_any_run(small_study, tmp_path):
+    path, header = small_study(bottom=GAUGE), "ncols 14\nnrows 18\nxllcorner 0\nyllcorner 0\ncellsize 1000"
+    for name, width in ("narrow", 9), ("wide", 14):
+        thickness = np.tile(50 * (np.arange(14) < width), (18, 1))
+        np.savetxt(tmp_path / f"{name}.asc", thickness, header=header, comments="")
+    changes = {"aquifer.thickness": {"choice": ["narrow.asc", "wide.asc"]}}
+    bk.Study.load(path, **changes, **{"wells.1.x": {"uniform": [3000, 8900]}}).check()
+    with pytest.raises(
+        ValueError, match=r"ember.*well at x=\d+, y=9500 is outside the aquifer of narrow.asc"
+    ):
+        bk.Study.load(path, **changes, **{"wells.1.x": {"uniform": [3000, 13000]}}).simulate()
     assert not list(tmp_path.glob("store/*/*.nc"))
 
 

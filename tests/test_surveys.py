@@ -113,6 +113,15 @@ def test_one_cell_of_co2_where_no_member_has_any_falsifies(surveyed, quantity, n
     assert surveyed(quantity, column, noise=noise).evidence().falsification.falsified
 
 
+def test_co2_where_no_member_has_any_is_weighed_at_the_chosen_noise_level(surveyed):
+    column = column_of(surveyed().reference())
+    column[19, 1] = 1.5
+    study = surveyed("plume", column)
+    low, high = study.evidence(0.1), study.evidence(0.5)
+    assert "where no member" in low.d.columns[-1][0]
+    np.testing.assert_allclose(high.noise, 5 * low.noise)
+
+
 def test_correlated_errors_neither_falsify_nor_mislead(surveyed):
     """Errors of 0.5 m that reach 750 m, on 40 truths that are no members."""
     study = surveyed(noise=0.5)

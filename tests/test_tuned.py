@@ -4,6 +4,7 @@ from scipy.io import loadmat
 
 import belkit as bk
 from belkit.stats.scores import coverage, crps
+from belkit.stats.tuned.kernels import Kernel
 from belkit.stats.tuned.regressions import Training, _path
 
 
@@ -16,6 +17,13 @@ def forecast(d, h, noise, model=bk.TunedForecast):
 
 def full_direct(noise):
     return bk.DirectForecast(variance=0.999, noise=noise)
+
+
+@pytest.mark.parametrize("level", [0.1, -3.7, 1234.56])
+def test_a_kernel_on_members_that_are_all_alike_does_not_magnify_round_off(level):
+    """A fold may lack the few members that leak."""
+    alike = np.full((39, 1), level)
+    np.testing.assert_allclose(Kernel.at(alike, np.eye(1), 2.0)(alike), 1 + level**2 / 8)
 
 
 def test_it_usually_says_when_a_line_is_enough():

@@ -1,6 +1,7 @@
 """CO2's density and viscosity from CoolProp, tabulated once."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Co2Table:
     logs: np.ndarray
 
     @classmethod
+    @cache
     def tabulate(cls) -> "Co2Table":
         from CoolProp import CoolProp
 

@@ -15,6 +15,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import h5py
@@ -129,13 +130,8 @@ def _is_sound(path: Path) -> bool:
 
 def open_members(files: dict[range, Path], members: np.ndarray, as_maps: bool) -> xr.Dataset:
     """These members. Values are read when they are used, so any ensemble fits in memory."""
-    path = next(iter(files.values()))
-    # HDF5 gets a file object, since it refuses a path that is already open in another way.
-    with path.open("rb") as file, xr.open_dataset(file, engine="h5netcdf", decode_timedelta=False) as first:
-        if (version := first.attrs.get("format_version")) != FORMAT_VERSION:
-            raise ValueError(f"{path} has format version {version}, which needs a newer belkit.")
-        ensemble = first.drop_dims("member").load().assign_coords(member=members)
-        stored = {str(name): first[name].variable for name in first.data_vars if "member" in first[name].dims}
+    shared, stored = _contents(next(iter(files.values())))
+    ensemble, variables = shared.copy(deep=True).assign_coords(member=members), {}
     for name, variable in stored.items():
         dims, shape, cells = variable.dims, (len(members), *variable.shape[1:]), None
         if as_maps and dims[-1] == "cell":
@@ -143,8 +139,20 @@ def open_members(files: dict[range, Path], members: np.ndarray, as_maps: bool) -
             cells.flat[ensemble["cell"].values] = np.arange(shape[-1])
             dims, shape = (*dims[:-1], "y", "x"), (*shape[:-1], *cells.shape)
         array = _Spread(files, members, name, shape, variable.dtype, cells)
-        ensemble[name] = xr.Variable(dims, indexing.LazilyIndexedArray(array), variable.attrs)
+        variables[name] = xr.Variable(dims, indexing.LazilyIndexedArray(array), variable.attrs)
+    ensemble = ensemble.assign(variables)
     return ensemble.drop_dims("cell", errors="ignore") if as_maps else ensemble
+
+
+@lru_cache(maxsize=32)
+def _contents(path: Path) -> tuple[xr.Dataset, dict[str, xr.Variable]]:
+    """What a file's members share, and their own variables unread. Its name has a checksum, so these never change."""
+    # HDF5 gets a file object, since it refuses a path that is already open in another way.
+    with path.open("rb") as file, xr.open_dataset(file, engine="h5netcdf", decode_timedelta=False) as first:
+        if (version := first.attrs.get("format_version")) != FORMAT_VERSION:
+            raise ValueError(f"{path} has format version {version}, which needs a newer belkit.")
+        own = {str(name): values.variable for name, values in first.items() if "member" in values.dims}
+        return first.drop_dims("member").load(), own
 
 
 @dataclass(eq=False)

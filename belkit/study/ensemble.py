@@ -19,7 +19,7 @@ from belkit.study.experiment import Experiment
 from belkit.study.external import ExternalModel
 from belkit.study.outputs import Output
 from belkit.study.parallel import Machines
-from belkit.study.prior import REFERENCE, Gaussian, Prior
+from belkit.study.prior import REFERENCE, Gaussian, Prior, member_name
 from belkit.study.recording import Recording
 
 Progress = Callable[[int, int], None]
@@ -176,9 +176,8 @@ def _run_member(
             if not np.isfinite(values).all():
                 raise ValueError(f"The simulator's {name} has values that are not numbers.")
     except (Exception, SystemExit) as error:
-        who = f"Member {number}" if number >= 0 else "The reference member"
         cause = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
-        raise ValueError(f"{who} failed: {cause}") from error
+        raise ValueError(f"{member_name(number)} failed: {cause}") from error
     laws = prior.uncertain.items()
     return record, [
         law.values.index(member[name]) if law.kind == "choice" else member[name] for name, law in laws

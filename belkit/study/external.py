@@ -53,9 +53,9 @@ class ExternalModel:
             )
         folder = folder.absolute()
         path, laws = folder / file, dict(find_uncertain(settings.parameters)).values()
-        chosen = [folder / each for law in laws for each in options(law) if isinstance(each, str)]
-        listed = [file for name in settings.simulator_inputs for file in _files_in(folder / name)]
-        inputs = *_modules(path), *listed, *filter(Path.is_file, chosen)
+        words = [each for law in laws for each in options(law) if isinstance(each, str) and each.strip("./")]
+        named = *settings.simulator_inputs, *(word for word in words if os.path.exists(folder / word))
+        inputs = *_modules(path), *(file for name in named for file in _files_in(folder / name))
         digest = hashlib.sha256()
         for each in inputs:
             digest.update(each.read_bytes())

@@ -36,8 +36,6 @@ def lengths(site: Site, name: str, field: FieldSettings) -> tuple[float, float]:
     across = np.sqrt(len(site.centres[0]) * np.prod(site.base.spacing))
     default = _LENGTHS.get(name, _BASIN) * min(1, across / _BASIN)
     along, sideways = np.broadcast_to(default if field.length is None else field.length, 2).tolist()
-    if min(along, sideways) <= 0:
-        raise ValueError("A correlation length must be above 0.")
     return along, sideways
 
 

@@ -49,7 +49,7 @@ def read_runs(study: "Study", plan: Plan) -> Evidence:
         deviation = np.where(np.isnan(noise), study.settings.noise_level * spread, noise)[column]
         for label, value in unexplained(survey, deviation).items():
             d[label], d_obs[label] = 0.0, value
-            noise, spread = np.append(noise, deviation), np.append(spread, 0)
+            noise, spread = np.append(noise, noise[column]), np.append(spread, spread[column])
 
     if study.kind == "aquifer":  # A member that stands apart from the others is then a real outcome.
         d.attrs = h.attrs = {"no_failed_runs": True}

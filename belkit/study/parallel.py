@@ -1,13 +1,16 @@
 """Calling one function for many jobs: on threads, in processes or on a Dask cluster."""
 
+import os
 import pickle
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
+from threading import Thread
 from typing import Any
 
+import psutil
 from threadpoolctl import threadpool_limits
 
 
@@ -27,7 +30,8 @@ class Machines:
         if self.scheduler:
             yield from _on_dask(function, shared, jobs, self.scheduler)
         elif processes:
-            pool, packed = get_reusable_executor(count, timeout=10), pickle.dumps(shared)
+            pool = get_reusable_executor(count, timeout=10, initializer=_end_with, initargs=(os.getpid(),))
+            packed = pickle.dumps(shared)
             try:
                 yield from _in_order(lambda job: pool.submit(_call, function, packed, *job), jobs, 16 * count)
             except BrokenExecutor as error:
@@ -35,6 +39,18 @@ class Machines:
         else:
             with threadpool_limits(1), ThreadPoolExecutor(count) as threads:
                 yield from _in_order(lambda job: threads.submit(function, shared, *job), jobs, 16 * count)
+
+
+def _end_with(parent: int) -> None:
+    """A worker would otherwise wait for ever, and keep its memory, once its run or kernel is killed."""
+
+    def watch() -> None:
+        try:
+            psutil.Process(parent).wait()
+        finally:
+            os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
 
 
 def _call(function: Callable, packed: bytes, *job: Any) -> Any:

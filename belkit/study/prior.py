@@ -19,6 +19,10 @@ Gaussian = dict[str, np.ndarray]
 Member = dict[str, Any]
 
 
+def member_name(number: int) -> str:
+    return "The reference member" if number == REFERENCE else f"Member {number}"
+
+
 @dataclass(frozen=True, eq=False)
 class Prior:
     """Uncertain settings and, with a `site`, its fields. A member depends on the seed and its own number alone."""

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -169,8 +170,8 @@ class FieldSettings(Section):
         if self.range[0] > self.range[1]:
             raise ValueError("a range is [low, high]")
         lengths = self.length if isinstance(self.length, tuple) else (self.length,)
-        if self.length is not None and not (1 <= len(lengths) <= 2 and min(substitute(lengths, {})) > 0):
-            raise ValueError("length is in metres and above 0: one, or [along the azimuth, across it]")
+        if self.length is not None and not 1 <= len(lengths) <= 2:
+            raise ValueError("length is one number of metres, or [along the azimuth, across it]")
         if self.azimuth and len(lengths) < 2:
             raise ValueError("an azimuth needs two lengths, as in length = [4000, 1000]")
         return self
@@ -237,8 +238,11 @@ class PriorSettings(Section):
         for name in "seabed_depth", "seabed_temperature", "gradient", "relief", "relief_length":
             if (getattr(self, name) or 0) < 0:
                 raise ValueError(f"{name} must be zero or more")
-        if any(isinstance(field, FieldSettings) and not 0 <= field.mean_share <= 1 for _, field in self):
-            raise ValueError("a field's mean_share lies between 0 and 1")
+        for field in (part for _, part in self if isinstance(part, FieldSettings)):
+            if not 0 <= field.mean_share <= 1:
+                raise ValueError("a field's mean_share lies between 0 and 1")
+            if field.length is not None and np.min(field.length) <= 0:
+                raise ValueError("a field's length is in metres and above 0")
 
 
 class SiteSettings(Section):

@@ -24,9 +24,12 @@ class Kernel:
     @classmethod
     def at(cls, centres: np.ndarray, metric: np.ndarray, width: float) -> "Kernel":
         """A kernel at the data `centres` (M, r), `width` times as wide as they are spread."""
-        u = centres[:, : len(metric)] @ metric
-        size = width * (np.sqrt(u.var(axis=0).sum()) or 1.0)
-        return cls(metric / size, u / size)
+        x = centres[:, : len(metric)]
+        apart = (
+            x - x[0]
+        ) @ metric  # Centres that are all the same then have no spread, not even by round-off.
+        size = width * (np.sqrt(apart.var(axis=0).sum()) or 1.0)
+        return cls(metric / size, x @ metric / size)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Features (..., M) of data (..., r)."""
