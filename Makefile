@@ -13,7 +13,7 @@ lab: $(INSTALLED)
 	$(BIN)/belkit lab
 
 test: $(TOOLS)
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .

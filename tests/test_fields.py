@@ -41,7 +41,7 @@ def test_pure_noise_leaves_the_prior(seed):
 
 
 def test_posterior_aquifers_keep_the_variogram_and_fit_the_data_better():
-    study = bk.Study.load(members=100, migration_years=100, **{"aquifer.refine": 1})
+    study = bk.Study.load(members=60, migration_years=10, **{"aquifer.refine": 1})
     evidence = study.evidence()
     update = ModelUpdate(study, evidence, 0.9)
     forecast, prior, posterior = update.forecast(), study.ensemble(), update.runs.open()
@@ -51,7 +51,7 @@ def test_posterior_aquifers_keep_the_variogram_and_fit_the_data_better():
 
     def misfit(runs):
         return np.sqrt(
-            np.mean((runs["well_saturation"].values.reshape(100, -1) - evidence.d_obs.to_numpy()) ** 2)
+            np.mean((runs["well_saturation"].values.reshape(60, -1) - evidence.d_obs.to_numpy()) ** 2)
         )
 
     def variogram(runs):

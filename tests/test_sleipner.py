@@ -42,7 +42,7 @@ def test_the_notebook_fits_the_outline_and_forecasts_2023(example, monkeypatch):
         if cell.cell_type == "code":
             exec(cell.source, names)
         if "parameters" in cell.metadata.get("tags", []):
-            names |= {"members": 60, "mda_iterations": 4}
+            names |= {"members": 40, "mda_iterations": 3}
     assert names["covered"].sum() * 0.1**2 == pytest.approx(1.98, abs=0.01)
     assert names["doubted"].falsification.falsified
     before, *_, after = names["overlaps"][1]

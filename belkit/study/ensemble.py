@@ -153,7 +153,7 @@ class Ensemble:
         updated = self.updated() if self.updated else None
         jobs = [(self.first + member, updated and updated[member]) for member in members]
         # Processes are slow to start but then faster than threads. A user's function may not be safe on threads.
-        worth_it = len(jobs) >= _WORTH_PROCESSES and self.machines.workers != 1
+        worth_it = len(jobs) >= _WORTH_PROCESSES and self.machines.count > 1
         processes = worth_it or isinstance(self.model, ExternalModel)
         records = self.machines.map(_run_member, (self.model, self.prior), jobs, processes)
         bar = tqdm(desc=self.title, total=len(jobs), unit=" members", disable=bool(progress), mininterval=0.5)

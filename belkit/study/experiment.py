@@ -97,7 +97,8 @@ class Experiment:
             "peak_pressure": history.peak_pressure,
             "fracture_ratio": history.fracture_ratio,
         }
-        record = {name: values[np.isin(years, kept.times)] for name, values in series.items()}
+        at_times = np.isin(years, kept.times)
+        record = {name: values[at_times] for name, values in series.items()}
         record["well_saturation"] = at(history.saturation, years, kept.years, cells).T
         record["well_overpressure"] = at(history.overpressure, years[with_pressure], kept.years, cells).T
         if not kept.surveys:

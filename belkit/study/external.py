@@ -70,12 +70,24 @@ class ExternalModel:
             raise ValueError(f"{self.path.name} has no function {self.function}.")
         values = substitute(self.parameters, member) | deepcopy(self.change)
         run = self._checked(getattr(module, self.function)(values))
-        if self.like is not None:
-            run = _on_times_of(self.like, run)
-        return {str(name): run[name] for name in run.data_vars}
+        own = run["time"].values
+        like, times = (run, own) if self.like is None else (self.like, stored_times(self.like))
+        _check_covers(like, run)
+        record = {
+            str(name): xr.Variable(
+                "time", np.interp(times, own, run[name].values.astype(float)), run[name].attrs
+            )
+            for name in like.data_vars
+        }
+        return record | {"time": times}
 
     def label(self, records: list[dict[str, Any]]) -> xr.Dataset:
-        return xr.concat([xr.Dataset(record) for record in records], "member")
+        series = {
+            name: (("member", "time"), np.stack([each[name].values for each in records]), first.attrs)
+            for name, first in records[0].items()
+            if name != "time"
+        }
+        return xr.Dataset(series, {"time": records[0]["time"]})
 
     @property
     def description(self) -> dict[str, Any]:
@@ -103,7 +115,7 @@ class ExternalModel:
             times = years_since(self.start_date, times)
         if times.dtype.kind not in "iuf" or not (np.diff(times) > 1e-9).all():
             raise ValueError("time must be years or dates, and rise.")
-        return run.reset_coords(drop=True).astype(float).assign_coords(time=on_the_clock(times))
+        return run.assign_coords(time=on_the_clock(times))
 
 
 def stored_times(reference: xr.Dataset) -> np.ndarray:
@@ -113,7 +125,7 @@ def stored_times(reference: xr.Dataset) -> np.ndarray:
     return on_the_clock(np.linspace(times[:-1], times[1:], parts + 1)) if len(times) > 1 else times
 
 
-def _on_times_of(like: xr.Dataset, run: xr.Dataset) -> xr.Dataset:
+def _check_covers(like: xr.Dataset, run: xr.Dataset) -> None:
     if missing := set(like.data_vars) - set(run.data_vars):
         raise ValueError(f"it lacks the series {missing.pop()}, which the reference member has.")
     own, wanted = run["time"].values, like["time"].values
@@ -122,9 +134,6 @@ def _on_times_of(like: xr.Dataset, run: xr.Dataset) -> xr.Dataset:
             f"it runs from time {own[0]:g} to {own[-1]:g}, "
             f"but the reference member from {wanted[0]:g} to {wanted[-1]:g}."
         )
-    wanted = stored_times(like)
-    series = {name: ("time", np.interp(wanted, own, run[name]), run[name].attrs) for name in like.data_vars}
-    return xr.Dataset(series, {"time": wanted})
 
 
 def _files_in(path: Path) -> list[Path]:

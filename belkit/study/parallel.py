@@ -21,12 +21,18 @@ class Machines:
     workers: int = -1
     scheduler: str | None = None
 
+    @property
+    def count(self) -> int:
+        """The number of workers here."""
+        from joblib import effective_n_jobs
+
+        return effective_n_jobs(self.workers)
+
     def map(self, function: Callable, shared: Any, jobs: list[tuple], processes: bool) -> Generator:
         """`function(shared, *job)` for each job in order: here on threads, unless it asks for `processes`."""
-        from joblib import effective_n_jobs
         from joblib.externals.loky import get_reusable_executor
 
-        count = effective_n_jobs(self.workers)
+        count = self.count
         if self.scheduler:
             yield from _on_dask(function, shared, jobs, self.scheduler)
         elif processes:

@@ -1,6 +1,7 @@
 """Signals that an average over members and values would miss: one value among many, and a rare leak."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import betainc, log_ndtr, ndtri, ndtri_exp
 
 from belkit.stats.steps.scales import normal_scores, rank_scale, redundancy, standardised
@@ -19,10 +20,8 @@ def features(x: np.ndarray, noisy: np.ndarray, h: np.ndarray) -> tuple[np.ndarra
     The features are the leading scores and the sizes of the first few. The test is an F test on ranks, with
     the `noisy` scores, and allows for the number of distinct columns.
     """
-    from scipy.stats import rankdata
-
     count, r = len(x), min(x.shape[1], len(x) // 6, _SIZES[-1])
-    y = standardised(ndtri(rankdata(h, axis=0) / (count + 1)))
+    y = standardised(ndtri(pd.DataFrame(h).rank().to_numpy() / (count + 1)))
     best = np.full(h.shape[1], _LEVEL / max((y.any(axis=0) / redundancy(y)).sum(), 1))
     clean, noisy = (np.hstack([z[:, :r], np.abs(z[:, : min(r, _CURVED)])]) for z in (x, noisy))
     noisy, used = rank_scale(noisy).scores, np.zeros((h.shape[1], clean.shape[1]), bool)
