@@ -318,3 +318,11 @@ def test_coarsening_a_plane_gives_the_plane_on_an_even_grid():
     assert coarse[:, 3].isnull().all()
     with pytest.raises(ValueError, match="smaller factor"):
         coarsen(coarse, 5)
+
+
+def test_xtgeos_table_of_a_surface(tmp_path):
+    rows = "".join(
+        f"{430_000 + 50 * i},{6_470_000 + 50 * j},{800 + i + 10 * j}\n" for i in range(4) for j in range(3)
+    )
+    (tmp_path / "top.csv").write_text("X_UTME,Y_UTMN,VALUES\n" + rows)
+    assert read_map(tmp_path / "top.csv").sel(x=430_150, y=6_470_050) == 813

@@ -332,3 +332,109 @@ def test_a_whole_file_may_lack_its_last_line_break(write, tmp_path, ending):
     for i in range(5):
         write(f"{i}.csv", "time,p\n1,4\n2,4.5\n" + (ending if i == 3 else "3,6\n"))
     assert read_table("*.csv", tmp_path).values.notna().all(axis=None)
+
+
+def test_erts_table_of_observations(write):
+    rows = "keyword, well, value, error, date\nWBHP, INJ, 205, 2, 2026-01-01\nFGIP, , 1.5e8, 1e7, 2026-01-01"
+    seen, notes = read_observed(Source(path="obs.csv"), write("obs.csv", rows).parent, [])
+    assert seen[["quantity", "value", "noise"]].values.tolist() == [
+        ["WBHP:INJ", 205, 2],
+        ["FGIP", 1.5e8, 1e7],
+    ]
+    assert not notes
+    with pytest.raises(ValueError, match="ERT's observation configuration"):
+        read_table(write("obs.txt", "SUMMARY {\n VALUES = obs.csv;\n};\n"), kind="single")
+
+
+def test_pests_residuals_give_measurements_without_bounds_or_else_the_models_values(write, tmp_path):
+    head = " MODEL OUTPUTS AT END OF ITERATION NO. 0:-\n\n Name Group Measured Modelled Residual Weight\n"
+    for run in range(3):
+        write(
+            f"{run}.rei", f"{head} low head 10 {run} 0 2\n high head 12 11 1 4\n cap less_than 200 150 0 2\n"
+        )
+    seen, notes = read_observed(Source(path="0.rei"), tmp_path, [])
+    assert seen[["quantity", "value", "noise"]].values.tolist() == [["low", 10, 0.5], ["high", 12, 0.25]]
+    assert "cap" in notes[0] and "Measured" not in notes[1]
+    assert read_table("*.rei", tmp_path).values["low"].squeeze().tolist() == [0, 1, 2]
+
+
+def test_pyemus_names_with_fields_after_the_time_or_with_two_kinds_of_time(write):
+    ends = ["bhp_time:1_well:a", "bhp_time:2_well:a", "bhp_time:2_well:b", "flow_datetime:2020-01-31"]
+    names = ",".join(f"oname:out_otype:lst_usecol:{end}" for end in ends)
+    path = str(write("case.0.obs.csv", f"real_name,{names}\n0,1,2,3,4\n1,5,6,7,8"))
+    late = read_table({"path": path, "quantities": "bhp", "after": 1}).values
+    assert late.values.tolist() == [[2, 3], [6, 7]] and quantities(late)[1].endswith("bhp_well:b")
+    assert read_table({"path": path, "quantities": "flow"}).values.columns[0][1] == pd.Timestamp("2020-01-31")
+
+
+def test_spe11_members_may_round_their_times_differently(write, tmp_path):
+    seconds = np.arange(3300) * YEAR / 10
+    for run, digits in enumerate([3, 4, 3]):
+        write(f"{run}.csv", "# t [s], p1 [Pa]\n" + "".join(f"{t:.{digits}e}, {t / YEAR}\n" for t in seconds))
+    np.testing.assert_allclose(read_table("*.csv", tmp_path).values.columns.get_level_values("time"), seconds)
+
+
+def test_an_empty_cell_in_excel_is_a_gap_unless_it_is_merged(tmp_path):
+    gauge = pd.DataFrame({"time": [1, 2, 3], "gauge": [150.5, None, 152.5]})
+    gauge.to_excel(tmp_path / "gauge.xlsx", index=False)
+    seen, _ = read_observed(Source(path="gauge.xlsx"), tmp_path, [])
+    assert seen["time"].tolist() == [1, 3]
+
+    book = openpyxl.Workbook()
+    for row in (
+        ["member", "time", "p"],
+        [None, "d", "bar"],
+        ["a", 1, 5],
+        [None, 2, 6],
+        ["b", 1, 7],
+        [None, 2, 8],
+    ):
+        book.active.append(row)
+    for cells in "A1:A2", "A3:A4":
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "runs.xlsx")
+    assert read_table(tmp_path / "runs.xlsx").values["p [bar]"].values.tolist() == [[5, 6], [7, 8]]
+
+
+@pytest.mark.parametrize("names", ["run_{}", "realization-{}", "{}"])
+def test_a_column_per_member_survives_whatever_index_pandas_writes(tmp_path, names):
+    times = pd.Index(np.arange(1, 31) / 2, name="time")
+    runs = pd.DataFrame(np.outer(times, X), times, [names.format(k) for k in range(24)])
+    late = runs.reset_index().query("time > 5")
+    for frame in late, runs[times > 5].rename_axis(None):
+        frame.to_csv(tmp_path / "runs.csv")
+        values = read_table({"path": "runs.csv", "header": True}, tmp_path).values
+        np.testing.assert_allclose(values, np.outer(X, late["time"]))
+        assert values.columns.get_level_values("time").tolist() == late["time"].tolist()
+
+
+def test_members_in_columns_need_times(write):
+    with pytest.raises(ValueError, match="none gives the time"):
+        read_table(write("runs.csv", "run_0,run_1,run_2\n1.5,2,3\n4,5,6"))
+
+
+def test_netcdf_coordinates_name_stations_and_are_parameters(tmp_path):
+    runs = xr.Dataset({"p": (("member", "station"), np.outer(X, [1, 2]))}, {"perm": ("member", 100 * X)})
+    runs.assign_coords(station_name=("station", ["INJ", "OBS"])).to_netcdf(tmp_path / "d.nc")
+    xr.Dataset({"p": ("station", [3, 1.5]), "names": ("station", ["OBS", "INJ"])}).to_netcdf(
+        tmp_path / "o.nc"
+    )
+    tables = load(tmp_path, data="d.nc", forecasts="d.nc", observations="o.nc", parameters="d.nc")
+    assert tables.d_obs.droplevel("time").to_dict() == {"p INJ": 1.5, "p OBS": 3}
+    np.testing.assert_allclose(tables.parameters["perm"], 100 * X)
+    assert "Data: These variables were left out: perm." in tables.notes
+
+
+def test_arrays_beside_the_data_are_named(tmp_path):
+    np.savez(tmp_path / "d.npz", data=np.outer(X, [1, 2]), rate=np.outer(X, [3, 4]), time=[1, 2])
+    assert read_table(tmp_path / "d.npz").notes == ("These arrays were left out: rate.",)
+
+
+def test_a_unit_of_time_is_converted_or_refused(write):
+    def years(unit):
+        path = write("seen.csv", f"time [{unit}],p\n1,5\n2,6")
+        return read_observed(Source(path=path.name), path.parent, [])[0]["time"].tolist()
+
+    assert years("kyr") == [1000, 2000] and years("years since injection") == years("-") == [1, 2]
+    with pytest.raises(ValueError, match="unit, Tage, is unknown"):
+        years("Tage")

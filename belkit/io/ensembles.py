@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,11 @@ import pandas as pd
 
 from belkit.io.names import TOTAL, key, matches, member_names, no_such, one_spelling, split_unit, with_unit
 from belkit.io.source import Kind, Source
-from belkit.io.tables.form import Table, columns_of, describe, labels_of, melted, one_unit, rows_of
+from belkit.io.tables.form import Table, as_text, columns_of, describe, labels_of, melted, one_unit, rows_of
 from belkit.io.tables.formats import read_rows
 from belkit.io.tables.matching import find_member, in_window
 from belkit.io.tables.pivot import pivot
-from belkit.io.tables.text import as_numbers, as_text, words_in
+from belkit.io.tables.text import as_numbers, words_in
 from belkit.io.tables.times import Clock, as_times, is_dated, show, split_times
 from belkit.messages import blaming, few
 
@@ -153,12 +154,22 @@ def _split(
 ) -> tuple[list[str], np.ndarray, str]:
     """As `split_times`, but a name stays whole if a pattern fits it and does not fit its stem."""
     stems, times, unit = split_times(names, date_format)
+    if is_dated(times) and patterns and not _any_wanted(stems, times, patterns):
+        # A table has one kind of time, so dates that are not wanted give way to numbers that are.
+        others, numbers, own = split_times(np.where(pd.isna(times), names, "").tolist())
+        if _any_wanted(others, numbers, patterns):
+            stems, times, unit = np.where(pd.isna(times), others, names).tolist(), numbers, own
     literal, wild = set(map(key, patterns)), [pattern for pattern in patterns if set(pattern) & set("*?")]
     for i, (name, stem) in enumerate(zip(names, stems, strict=True)):
         given_in_full = name != stem and literal & {key(name), key(split_unit(name)[0])}
         if given_in_full or any(matches(name, pattern) and not matches(stem, pattern) for pattern in wild):
             stems[i], times[i] = name, None
     return stems, times, unit
+
+
+def _any_wanted(stems: list[str], times: np.ndarray, patterns: list[str]) -> bool:
+    timed = set(compress(stems, pd.notna(times)))
+    return any(matches(stem, pattern) for stem in timed for pattern in patterns)
 
 
 def _side_by_side(tables: list[Table]) -> Table:

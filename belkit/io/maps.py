@@ -26,8 +26,8 @@ _ESRI_LINE = re.compile(r"(?i)\s*(ncols|nrows|[xy]ll(?:corner|center)|cellsize|d
 _BINARY = {b"II*\0": "GTiff", b"MM\0*": "GTiff", b"II+\0": "GTiff", b"MM\0+": "GTiff"}
 _BINARY |= {b"DSBB": "GSBG", b"DSRB": "GS7BG"}
 _AXES = {
-    "x": r"(utm|point|map)?(x|e|east|easting|øst|ost)(utm|coord|coordinate|m)?",
-    "y": r"(utm|point|map)?(y|n|north|northing|nord)(utm|coord|coordinate|m)?",
+    "x": r"(utm|point|map)?(x|e|east|easting|øst|ost)(utme?|coord|coordinate|m)?",
+    "y": r"(utm|point|map)?(y|n|north|northing|nord)(utmn?|coord|coordinate|m)?",
 }
 _ONE_CELL = b"ncols 1\nnrows 1\nxllcorner 5\nyllcorner 5\ncellsize 1\n0.5\n"
 _MARKERS = -999, -999.25, -9999, 9999, -32767, -32768, 32767, 65535, -99999, 99999, -999999, 999999, 9999900

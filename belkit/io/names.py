@@ -42,7 +42,10 @@ def with_unit(name: str, unit: str | None) -> str:
 def matches(name: str, pattern: str) -> bool:
     """Whether a name, with or without its unit, fits a pattern in which * and ? are wildcards."""
     literal_brackets = key(pattern).replace("[", "[[]")
-    forms = {name, split_unit(name)[0], name.rpartition("_usecol:")[2]}  # pyEMU adds to a column's name
+    forms = {name, split_unit(name)[0]}
+    if "_usecol:" in name:  # pyEMU adds fields before and after a column's name
+        column = name.rpartition("_usecol:")[2]
+        forms |= {column, re.sub(r"(_(?!time|totim|date)[a-z]+:[^_]+)+$", "", column)}
     return any(fnmatchcase(key(form), literal_brackets) for form in forms)
 
 

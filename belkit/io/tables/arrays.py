@@ -25,7 +25,7 @@ def read_arrays(path: Path, source: Source, kind: Kind) -> list[Table]:
     arrays = _load(path)
     structs = {name[:-5]: name for name in arrays if key(name).endswith(".data")}
     found = [find("variable", name, [*structs, *arrays]) for name in source.variable]
-    names = [structs.get(name, name) for name in found]
+    names, unused = [structs.get(name, name) for name in found], []
     if not names:
         labels = {name for each in arrays for name in _labels_beside(each, arrays, source, kind).values()}
         kinds = "iufbU" if kind == "parameters" else "iuf"
@@ -36,7 +36,10 @@ def read_arrays(path: Path, source: Source, kind: Kind) -> list[Table]:
         if len(names) != 1 and not (names and columns):
             shapes = few(f"{name} {arrays[name].shape}" for name in names)
             raise ValueError(f'it holds {shapes or "no array"}. Name the one to use with variable = "...".')
-    return [label_array(arrays, name, source, kind) for name in names]
+        unused = [name for name in numeric if name not in {*labels, *names}]
+    notes = (f"These arrays were left out: {few(unused, 20)}.",) if unused else ()
+    tables = [label_array(arrays, name, source, kind) for name in names]
+    return [replace(table, notes=table.notes + notes) for table in tables]
 
 
 def _labels_beside(name: str, arrays: dict[str, np.ndarray], source: Source, kind: Kind) -> dict[str, str]:

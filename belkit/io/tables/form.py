@@ -134,3 +134,10 @@ def in_role(wanted: str, headers: Iterable[str]) -> list[str]:
 def could_be_names(values: np.ndarray) -> bool:
     """Whether what is called "case" or "sample" holds words or whole numbers, rather than values."""
     return values.dtype.kind != "f" or not np.nan_to_num(values % 1).any()
+
+
+def as_text(column: pd.Series) -> np.ndarray:
+    """The cells as text, with 7 for 7.0 and "" for an empty one."""
+    codes, distinct = pd.factorize(column)
+    text = [cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in distinct]
+    return np.array([*text, ""], dtype=object)[codes]

@@ -8,16 +8,17 @@ import pandas as pd
 
 from belkit.io.names import TOTAL, find, key, split_unit, with_unit
 from belkit.io.source import Kind, Source
-from belkit.io.tables.form import Table, could_be_names, in_role, melted, role, rows_of
-from belkit.io.tables.programs import adapt, unrounded
-from belkit.io.tables.text import as_numbers, as_text, words_in
-from belkit.io.tables.times import DATE, parse_dates, split_times, time_unit_in
+from belkit.io.tables.form import Table, as_text, could_be_names, in_role, melted, role, rows_of
+from belkit.io.tables.programs import adapt, in_usual_names, unrounded
+from belkit.io.tables.text import as_numbers, words_in
+from belkit.io.tables.times import DATE, is_dated, parse_dates, split_times, time_unit_in
 from belkit.messages import few
 
 
 def label_cells(written: pd.DataFrame, source: Source, kind: Kind) -> Table:
     """The values of cells that have a header. The notes name every column that is not used."""
-    cells, notes = adapt(_filtered(written, source), source, kind)
+    written = in_usual_names(_filtered(written, source), kind)
+    cells, notes = adapt(written, source, kind)
     member, time, quantities = _label_columns(cells, source, kind)
     units = [] if kind == "parameters" else in_role("unit", cells)[:1]
     labels = [name for name in (member, time, *quantities, *units) if name is not None]
@@ -36,7 +37,8 @@ def label_cells(written: pd.DataFrame, source: Source, kind: Kind) -> Table:
     )
     values = (cells[columns] if kind == "parameters" else as_numbers(cells[columns])).set_axis(rows)
     timed_names = time is None and kind != "parameters"
-    table = Table(values, None, time_unit_in(time or ""), named, timed_names=timed_names, notes=tuple(notes))
+    unit = time_unit_in(time or "") or (_unknown_unit(time) if time and not is_dated(times) else "")
+    table = Table(values, None, unit, named, timed_names=timed_names, notes=tuple(notes))
     if kind == "single":
         table = _with_noise(table, cells)
     if quantities or kind != "parameters":  # "value" is no part of a name
@@ -87,7 +89,11 @@ def _label_columns(
         repeats = labels and cells.duplicated(labels).any()
         if words and (first or not one_row_each) and (kind == "single" or repeats):
             quantities = [first, *quantities]
-        elif not (first or times or quantities or one_row_each):
+        elif not (times or quantities or one_row_each) and (not first or _named_like_members(cells)):
+            if _named_like_members(cells.iloc[:, :2]):
+                raise ValueError(
+                    f"its columns are members, such as {first}, but none gives the time. Add one."
+                )
             times = [first]
     return member, next(iter(times), None), [name for name in quantities if name != member]
 
@@ -113,11 +119,24 @@ def _member_column(cells: pd.DataFrame, times: list[str], long: bool, kind: Kind
     name, column = cells.columns[0], cells.iloc[:, 0]
     if name in times or (role(name)[0] and (many_rows or key(name) not in ("name", "label"))):
         return None
+    if kind == "ensemble" and _named_like_members(cells):
+        return None
     counts = len(column) > 2 and any(set(column) == set(range(n, n + len(column))) for n in (0, 1))
     if not name:
-        return None if many_rows and counts else name  # those are the row numbers that pandas writes
+        # pandas and R write row numbers, which need not count from the start once rows are selected.
+        in_time = kind == "ensemble" and times and cells[times[0]].is_monotonic_increasing
+        per_row = long or (in_time and cells[times[0]].nunique() > 1)
+        numbered = counts or (per_row and column.dtype.kind == "f" and column.is_unique)
+        return name if could_be_names(column.to_numpy()) and not (many_rows and numbered) else None
     are_words = all(isinstance(cell, str) for cell in column.unique())
     return name if counts or (are_words and (many_rows or column.is_unique)) else None
+
+
+def _named_like_members(cells: pd.DataFrame) -> bool:
+    """Whether most columns have names such as run_7 or realization-7."""
+    names = cells.columns[:9]
+    numbered = filter(None, (re.fullmatch(r"(\D+?)[\W_]*\d+", name) for name in names))
+    return 2 * sum(role(found[1])[0] == "member" for found in numbered) > len(names)
 
 
 def _value_columns(
@@ -186,6 +205,12 @@ def _times(column: pd.Series, members: np.ndarray, source: Source) -> np.ndarray
         return _times(column, members, source.model_copy(update={"date_format": "%Y%m%d"}))
     times = numbers.to_numpy()
     return unrounded(times, members) if unit == "seconds" else times
+
+
+def _unknown_unit(header: str) -> str:
+    """It is kept, so that such times are never taken for years."""
+    unit = split_unit(header)[1]
+    return unit if any(map(str.isalpha, unit)) else ""
 
 
 def _with_noise(table: Table, cells: pd.DataFrame) -> Table:

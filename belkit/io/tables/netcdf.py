@@ -30,6 +30,9 @@ def read_netcdf(path: Path, source: Source, kind: Kind) -> list[Table]:
         raise ValueError(f"none of its dimensions ({few(dims)}) is named for members. Set member_column.")
     clocks = [find("dimension", source.time_column, dims)] if source.time_column else []
     clocks += [dim for dim in dims if _is_time(dataset[dim])]
+    dataset = _named(dataset, [dim for dim in dims if dim not in (member, *clocks)])
+    beside = [name for name in dataset.coords if name not in dims and member in dataset[name].dims]
+    dataset = dataset.reset_coords(beside) if kind == "parameters" else dataset
     tables, unused = [], []
     for name in [find("variable", each, map(str, dataset)) for each in source.variable] or dataset:
         array = dataset[name]
@@ -41,6 +44,7 @@ def read_netcdf(path: Path, source: Source, kind: Kind) -> list[Table]:
             unused.append(name)
     if not tables or (unused and source.variable):
         raise ValueError(f"the variables {few(unused)} do not fit. Choose others with variable.")
+    unused += [] if source.variable or kind == "parameters" else beside
     notes = (f"These variables were left out: {few(unused, 20)}.",) if unused else ()
     return [replace(table, notes=notes) for table in tables]
 
@@ -52,6 +56,16 @@ def _indexed(dataset: xr.Dataset) -> xr.Dataset:
         unlabelled = dim in dataset.dims and dim not in dataset.coords
         if part in ("time", "member") and unlabelled and role(dim)[0].removeprefix("perhaps ") in ("", part):
             dataset = dataset.swap_dims({dim: name})
+    return dataset
+
+
+def _named(dataset: xr.Dataset, dims: list[str]) -> xr.Dataset:
+    """Make a variable of distinct words, such as station_name(station), the labels of an unlabelled dimension."""
+    for name, variable in list(dataset.variables.items()):
+        dim = variable.dims[0] if variable.ndim == 1 else ""
+        are_words = dim in dims and dim not in dataset.coords and variable.dtype.kind in "OSUT"
+        if are_words and len(set(variable.values)) == variable.size:
+            dataset = dataset.drop_vars([name]).assign_coords({dim: variable.values})
     return dataset
 
 

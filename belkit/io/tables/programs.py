@@ -8,23 +8,37 @@ import pandas as pd
 
 from belkit.io.names import key, member_names, one_spelling
 from belkit.io.source import Kind, Source
-from belkit.io.tables.form import in_role
+from belkit.io.tables.form import as_text, in_role
 from belkit.messages import few
 
 # The summary vectors of Eclipse and OPM that may well stay constant, such as WGIR:INJ.
 _VECTOR = re.compile(
     r"(?i)([FWGCSRBA][OWGLVC]M?[PIF][RTP]|[FWG]([BT]HP|BP\d?|WCT|GOR|GLR|PI|STAT|MCTL|EFF)|[FBR](PR|[OWG]SAT))[HT]?(:|$)"
 )
+_RESIDUALS = {"name": "obsnme", "group": "obgnme", "measured": "obsval"}
 _SWEEP = ["run_id", "failed_flag", "phi", "meas_phi", "regul_phi"]
 
 
+def in_usual_names(cells: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+    """`cells` under headers whose roles are known."""
+    names = {key(name): name for name in cells}
+    if {"name", "group", "measured", "modelled"} <= names.keys():  # PEST's residuals
+        usual = _RESIDUALS if kind == "single" else {"modelled": "value"}
+        return cells.rename(columns={names[name]: usual[name] for name in usual})
+    if {"keyword", "value", "error", "date"} <= names.keys():  # ERT's observations
+        parts = cells[[names[part] for part in ("keyword", "well", "name", "number") if part in names]]
+        vectors = [":".join(filter(None, row)) for row in parts.apply(as_text).to_numpy()]
+        return cells.drop(columns=parts.columns).assign(quantity=vectors)
+    return cells.rename(columns={"input_run_id": "member"}) if set(_SWEEP) <= set(cells) else cells
+
+
 def adapt(cells: pd.DataFrame, source: Source, kind: Kind) -> tuple[pd.DataFrame, list[str]]:
-    """`cells` as a plain table, and notes on rows that were left out."""
+    """`cells` without the columns that are neither labels nor values, and notes on rows that were left out."""
     names = {key(name): name for name in cells}
     if {"obsnme", "obsval", "obgnme"} <= names.keys():
         return _pest_observations(cells.rename(columns=key))
-    if {"input_run_id", *_SWEEP} <= set(cells):
-        return cells.drop(columns=_SWEEP).rename(columns={"input_run_id": "member"}), []
+    if {"member", *_SWEEP} <= set(cells):
+        return cells.drop(columns=_SWEEP), []
     rounds = [names[name] for name in ("iteration", "iter", "ensemble") if name in names]
     members = in_role("member", cells) + in_role("perhaps member", cells)
     for name in rounds if members else []:
@@ -60,8 +74,10 @@ def _ert_export(cells: pd.DataFrame, member: str, source: Source, kind: Kind) ->
 
 def with_header(path: Path, text: str, kind: Kind) -> str:
     """ERT's parameters.txt, whose values may be words, with the header that it lacks."""
-    if kind == "single" and re.search(r"(?m)^\s*(SUMMARY|GENERAL|HISTORY)_OBSERVATION\s", text[:5000]):
-        raise ValueError("it is ERT's observation configuration. Save it as name, date, value and error.")
+    if kind == "single" and re.search(r"(?m)^\s*([A-Z]+_OBSERVATION\s|SUMMARY\s*\{)", text[:5000]):
+        raise ValueError(
+            "it is ERT's observation configuration. Use its CSV file, or save it as name, date, value, error."
+        )
     if kind != "parameters" or not (path.name == "parameters.txt" or re.match(r"\w+:\S+ ", text)):
         return text
     pairs = [re.fullmatch(r"([^\W\d][^\s,;]*)\s+(.+)", line.strip()) for line in text.strip().split("\n")]
@@ -89,11 +105,14 @@ def unrounded(seconds: np.ndarray, runs: np.ndarray) -> np.ndarray:
     They are left alone unless every one rounds to what is written. `runs` labels the rows of each series.
     """
     power = 10 ** np.floor(np.log10(np.maximum(abs(seconds), 1)))
-    for last in power / 1e3, power / 1e4, power / 1e5:
-        if np.allclose(seconds / last, np.round(seconds / last), 0, 1e-6):
-            break
-    else:
+    digits = np.full(len(seconds), 7)
+    for count in 6, 5, 4:
+        written = seconds / power * 10 ** (count - 1)
+        digits[abs(written - written.round()) <= 1e-6] = count
+    digits = pd.Series(digits).groupby(runs).transform("max").to_numpy()  # each run has its own
+    if digits.max() > 6:
         return seconds
+    last = power / 10.0 ** (digits - 1)
     finest = last[seconds != 0].min(initial=np.inf)
     series = pd.Series(seconds).groupby(runs)
     first, count = series.transform("first").to_numpy(), series.cumcount().to_numpy()

@@ -28,8 +28,8 @@ def read_columns(path: Path, source: Source | None = None) -> pd.DataFrame:
     if path.suffix.lower() not in EXCEL:
         return parse(read_text(path, source), source)
     cells = parse(_excel_as_text(path, source), source)
-    merged = [name for name in cells if role(str(name))[0] in ("member", "perhaps member", "quantity")]
-    return cells.fillna(cells[merged].ffill())  # a name merged over several rows is stored in the first
+    members = [name for name in cells if role(str(name))[0] == "member"]
+    return cells.fillna(cells[members].ffill())  # A pivot table names a member in its first row alone.
 
 
 def read_text(path: Path, source: Source) -> str:
@@ -59,13 +59,16 @@ def _excel_as_text(path: Path, source: Source) -> str:
         return f"{cell.value:.16e}" if isinstance(cell.value, float) and cell.value % 1 else cell.value
 
     try:
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True)
     except (zipfile.BadZipFile, KeyError, OSError) as error:
         raise Unfinished("it is not a whole Excel workbook. Save it again as .xlsx.") from error
     sheets = {}
     for sheet in [book[find("sheet", source.sheet, book.sheetnames)]] if source.sheet else book.worksheets:
-        sheet.reset_dimensions()  # some programs state them wrongly
-        cells = pd.DataFrame([dict(enumerate(map(written, row))) for row in sheet.rows], dtype=object)
+        cells = pd.DataFrame([list(map(written, row)) for row in sheet.rows], dtype=object)
+        for block in sheet.merged_cells.ranges:  # What is merged over several rows is stored in the first.
+            top, left = block.min_row - 1, block.min_col - 1
+            if not role(str(cells.iat[top, left]))[0]:
+                cells.iloc[top : block.max_row, left] = cells.iat[top, left]
         sheets[sheet.title] = cells.dropna(axis=1, how="all")
     tables = {name: cells for name, cells in sheets.items() if min(cells.shape) > 1} or sheets
     if len(tables) > 1:
@@ -192,13 +195,6 @@ def words_in(column: pd.Series) -> list[str]:
     """The distinct cells that are neither numbers nor gaps."""
     cells = [] if column.dtype.kind == "f" else column.unique()
     return [cell for cell in cells if isinstance(cell, str) and not GAP.fullmatch(cell)]
-
-
-def as_text(column: pd.Series) -> np.ndarray:
-    """The cells as text, with 7 for 7.0 and "" for an empty one."""
-    codes, distinct = pd.factorize(column)
-    text = [cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in distinct]
-    return np.array([*text, ""], dtype=object)[codes]
 
 
 def as_numbers(cells: pd.DataFrame) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pandas as pd
 from belkit.io.names import split_unit
 
 _SPELLINGS = {
+    "milliseconds": "ms millisecond milliseconds",
     "seconds": "s sec secs second seconds",
     "minutes": "min mins minute minutes",
     "hours": "h hr hrs hour hours",
@@ -18,6 +19,7 @@ _SPELLINGS = {
     "weeks": "week weeks",
     "months": "month months",
     "years": "a y yr yrs year years",
+    "kyr": "ka ky kyr kyrs",
 }
 _UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -36,11 +38,14 @@ _NUMBERED = re.compile(
     rf"(?:\s*(?P<after>{_WORD}|d|s))?{_BRACKET}",
     re.IGNORECASE,
 )
+# pyEMU's names may go on after the time, as in usecol:bhp_time:30.5_well:inj.
+_TIME_AMONG_FIELDS = re.compile(r"(_(?:time|totim|date|datetime):[^_]+)(_[a-z]+:.+)$")
 
 
 def unit_of_time(word: str) -> str:
     """A unit's full name, or "" for what is no unit of time."""
-    return _UNITS.get(word.strip().casefold(), "")
+    plain = re.sub(r"^(decimal|calendar) | (since|after|from|of) .*", "", word.strip().casefold())
+    return _UNITS.get(plain, "")
 
 
 def time_unit_in(header: str) -> str:
@@ -60,8 +65,11 @@ class Clock:
         """The times, and the unit that they then have."""
         if is_dated(times) or not (unit and unit_of_time(self.unit)):
             return times, unit
+        if unit not in _SPELLINGS:
+            raise ValueError(f"the times' unit, {unit}, is unknown. Use one of {', '.join(_SPELLINGS)}.")
         year = 86400 * self.days_per_year
-        seconds = dict(zip(_SPELLINGS, (1, 60, 3600, 86400, 7 * 86400, year / 12, year), strict=True))
+        lengths = 1e-3, 1, 60, 3600, 86400, 7 * 86400, year / 12, year, 1000 * year
+        seconds = dict(zip(_SPELLINGS, lengths, strict=True))
         return times * seconds[unit] / seconds[unit_of_time(self.unit)], unit_of_time(self.unit)
 
 
@@ -120,6 +128,7 @@ def split_times(labels: Sequence[str], date_format: str | None = None) -> tuple[
     >>> split_times(["p_10 [Pa]", "p [Pa] @ 20 yr", "30", "peak"])
     (['p [Pa]', 'p [Pa]', '', 'peak'], array([10., 20., 30., nan]), 'years')
     """
+    labels = [_TIME_AMONG_FIELDS.sub(r"\2\1", label) for label in labels]
     found = [_DATED.fullmatch(label) for label in labels]
     if any(found):
         times, units = parse_dates([f["time"] if f else "" for f in found], date_format), set()
