@@ -31,6 +31,14 @@ def test_a_change_keeps_the_past_and_shares_the_new_rate(year, rate, years):
     )
 
 
+def test_a_member_whose_plan_ends_before_the_decision_injects_nothing_until_then():
+    def injected(change):
+        return change.apply((bk.Well(0, 0, 2, 5),))[0].injected(np.array([8, 100])).tolist()
+
+    assert injected(Change(8, None, 0)) == injected(Change(8, 1, None)) == [10, 10]
+    assert injected(Change(8, 1, 3)) == [10, 13]
+
+
 def test_more_years_count_from_a_members_own_end_and_leave_a_longer_producer_alone():
     injector, producer, paired = bk.Well(0, 0, 2, 7), bk.Well(0, 0, -1, 30), bk.Well(0, 0, -1, 7)
     longer = Change(None, None, 10).apply((injector, producer, paired))
@@ -47,6 +55,7 @@ def test_when_all_break_the_limit_the_safest_leaks_least_whatever_it_earns(small
     table = advice.decision.table
     assert table["expected"].idxmax() != "close" and (table["chance_breach"] == 1).all()
     assert "safest" in advice_in_words(advice) and "“close”" in advice_in_words(advice)
+    assert "chance of being safest" in decision_table(advice)
     assert advice.at(leakage_limit=None).decision.best != "close"
 
     export(study, [advice.forecast], tmp_path)

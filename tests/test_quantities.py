@@ -148,6 +148,16 @@ def test_until_keeps_the_reading_on_its_date_and_is_judged_by_a_files_times(smal
         ({"prior.rock_correlation": {"uniform": [0, 1]}, "prior.porosity": False}, "would be ignored"),
         ({"prior.porosity.mean_share": {"uniform": [0, 1.5]}}, "between 0 and 1"),
         ({"prior.porosity.length": {"normal": [3000, 3000]}}, "draws -.* length is in metres and above 0"),
+        ({"aquifer.fracture_gradient": {"uniform": [9000, 17000]}}, "draws .* exceed the hydrostatic"),
+        ({"fluids.co2_density": {"uniform": [600, 1100]}}, "draws .* as heavy as the brine"),
+        (
+            {
+                "fluids.residual_co2": {"uniform": [0.1, 0.6]},
+                "fluids.residual_brine": {"uniform": [0.1, 0.6]},
+            },
+            "do not go together.* sum to less than 1",
+        ),
+        ({"prior.seabed_depth": {"uniform": [100, 1600]}}, "draws .* but the top lies at about 11"),
     ],
 )
 def test_a_senseless_distribution_is_refused_before_any_run(small_study, tmp_path, changes, message):
@@ -256,3 +266,27 @@ def test_the_grids_error_does_not_make_a_member_leak_that_does_not_leak():
     checked = members.iloc[44:56]
     errors = convergence._draw(members, checked, checked * 0.3, np.random.default_rng(0))["leaked"]
     assert (errors[:50] == 0).all() and errors[50:].mean() == pytest.approx(1.5, abs=0.7)
+
+
+def test_no_mass_is_forecast_above_what_was_injected(small_study):
+    forecasts = "".join(
+        f'[[forecasts]]\nquantity = "{name}"\ntimes = [2, 16, 300]\n' for name in ("stored", "leaked")
+    )
+    study = bk.Study.load(small_study("", forecasts), **{"aquifer.permeability": {"lognormal": [3000, 1.5]}})
+    evidence = study.evidence()
+    assert evidence.limits["upper"].tolist() == [10, 80, 80] * 2
+    assert (tuned(evidence).samples <= [10, 80, 80] * 2).all(axis=None)
+
+
+def test_members_that_are_all_alike_never_falsify_the_prior(small_study):
+    fields = "caprock", "porosity", "permeability", "temperature", "pressure"
+    study = bk.Study.load(small_study(), **{f"prior.{name}": False for name in fields})
+    evidence = study.evidence()
+    assert not evidence.noise.any() and evidence.falsification.p_value == 1
+
+
+def test_a_lone_instrument_may_go_by_its_quantity(small_study, tmp_path):
+    (tmp_path / "seen.csv").write_text("time,peak_pressure\n3,0.5")
+    instrument = '[[monitoring]]\nquantity = "peak_pressure"\nname = "mine"'
+    measured = bk.Study.load(small_study('observations = "seen.csv"', instrument)).plan.measured
+    assert measured["value"].to_dict() == {("mine", 3): 0.5}

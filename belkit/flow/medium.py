@@ -17,11 +17,6 @@ def fill_with_brine(mesh: Mesh, fluids: Fluids, order: int) -> State:
     """The state before injection."""
     aquifer, size = mesh.aquifer, mesh.padded.size
     density = aquifer.cells(fluids.co2_density, "co2_density")
-    if density.max() >= fluids.brine_density:
-        raise ValueError(
-            f"CO2 ({density.max():g} kg/m3 at {aquifer.place(int(density.argmax()))}) is as heavy as the brine "
-            f"({fluids.brine_density:g} kg/m3) or heavier. The model needs CO2 that floats."
-        )
     thickness, porosity, permeability = (
         mesh.from_map_cells(np.asarray(values)[aquifer.inside])
         for values in (aquifer.thickness, aquifer.porosity, aquifer.permeability)

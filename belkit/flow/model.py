@@ -263,6 +263,19 @@ class Fluids:
         if self.residual_brine + self.residual_co2 >= 1:
             raise ValueError("residual_brine and residual_co2 are fractions that must sum to less than 1.")
 
+    def check_in(self, aquifer: Aquifer) -> None:
+        """Refuse CO2 that sinks, and rock that the brine alone would fracture."""
+        density = aquifer.cells(self.co2_density, "co2_density")
+        if density.max() >= self.brine_density:
+            raise ValueError(
+                f"CO2 ({density.max():g} kg/m3 at {aquifer.place(int(density.argmax()))}) is as heavy as the brine "
+                f"({self.brine_density:g} kg/m3) or heavier. The model needs CO2 that floats."
+            )
+        if aquifer.fracture_gradient <= self.brine_density * GRAVITY:
+            raise ValueError(
+                f"fracture_gradient ({aquifer.fracture_gradient:g} Pa/m) must exceed the hydrostatic one."
+            )
+
 
 @dataclass(frozen=True)
 class Well:

@@ -39,6 +39,7 @@ class Solver:
     def __init__(
         self, aquifer: Aquifer, wells: Sequence[Well], fluids: Fluids, order: int, refine: int
     ) -> None:
+        fluids.check_in(aquifer)
         self.mesh = mesh = build_mesh(aquifer, refine)
         self.state = s = fill_with_brine(mesh, fluids, order)
         self.trap_height = spill_depths(mesh)[0] - mesh.depth
@@ -54,10 +55,6 @@ class Solver:
                     "and brine are incompressible. Give them a compressibility, or open part of the boundary."
                 )
         margin = aquifer.fracture_gradient - fluids.brine_density * GRAVITY
-        if margin <= 0:
-            raise ValueError(
-                f"fracture_gradient ({aquifer.fracture_gradient:g} Pa/m) must exceed the hydrostatic one."
-            )
         self._fracturing = margin * np.maximum(aquifer.top.values[aquifer.inside], _SHALLOWEST)
         self._compressible = bool(s.storage.any() or s.compressibility.any())
         self._work, self._factor = transport.Work.empty(s.mass.size), pressure.plan(mesh.padded)

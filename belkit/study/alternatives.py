@@ -203,4 +203,5 @@ def _moved(values: np.ndarray, stated: pd.Series, lower: float) -> np.ndarray:
 
 def all_leakage(outcomes: pd.DataFrame) -> pd.DataFrame:
     """Mt (samples, alternatives) that leave over the boundary or up a legacy well."""
-    return outcomes["leaked"] + outcomes.get("well_leaked", 0)
+    leaked = outcomes["leaked"] + outcomes.get("well_leaked", 0)
+    return np.minimum(leaked, outcomes["injected"])

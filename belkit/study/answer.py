@@ -48,10 +48,13 @@ def case(study: Study) -> str:
     count = len({(well.x, well.y) for well in site.injectors})
     wells = "one well" if count == 1 else f"{count} wells"
     start = f" from {study.settings.start_date}" if study.settings.start_date else ""
+    uncertain = any(name.startswith("wells.") for name in study.prior.uncertain)
+    plan = "the plan, with its uncertain settings at their medians," if uncertain else "the plan"
+    last = max(study.end_year, *(output.times[-1] for output in study.plan.outputs))
     return (
-        f"{study.name}: the plan is to inject {number(total)} million tonnes (Mt) of CO₂ over {number(end)} years"
+        f"{study.name}: {plan} is to inject {number(total)} million tonnes (Mt) of CO₂ over {number(end)} years"
         f"{start}, through {wells}, at a depth of {depth:,.0f} m. {study.settings.members:,} possible aquifers, "
-        f"the members, are followed to year {study.end_year:,.0f}."
+        f"the members, are followed to year {last:,.0f}."
     )
 
 
@@ -123,7 +126,7 @@ def decision_table(advice: Advice) -> pd.DataFrame:
     shown["margin over the best other"] = np.where(
         table["margin_error"] + abs(table["margin"]) > 0, margins, ""
     )
-    shown["chance of being best"] = [
+    shown[f"chance of being {'best' if decision.feasible else 'safest'}"] = [
         chance(share, count) if allowed or not decision.feasible else ""
         for share, allowed in zip(table["chance_best"], table["allowed"], strict=True)
     ]

@@ -75,6 +75,8 @@ def table(study: "Study") -> pd.DataFrame:
         decision.alternatives and "extra_years" not in decision.model_fields_set
     ):
         values.pop("decision.extra_years", None)
+    for price in ("credit", "cost", "penalty") if decision.value else ():
+        del values[f"decision.{price}"]
     if study.kind == "aquifer":
         for name, field in random_fields(study.site.median.prior).items():
             key = f"prior.{'caprock' if name == 'top' else name}.length"
@@ -83,9 +85,7 @@ def table(study: "Study") -> pd.DataFrame:
     for name, value in values.items():
         words = name.split(".")
         unit = (
-            ""
-            if words[0] == "parameters"
-            else _UNIT_OF.get(".".join(words[-2:]), _UNIT_OF.get(words[-1], ""))
+            "" if "parameters" in words else _UNIT_OF.get(".".join(words[-2:]), _UNIT_OF.get(words[-1], ""))
         )
         if words[0] == "wells" and words[-1] == "rate":
             unit = f"{values[name.removesuffix('rate') + 'unit']} a year"

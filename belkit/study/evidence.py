@@ -31,6 +31,7 @@ class Evidence:
     reported: the positions in `h` that summaries report.
     spread: (values,) what a noise level is a share of. It is 0 for values that have a noise of their own.
     quantities: the unit and limits of each quantity in `d` and `h`, where they are known.
+    ceiling: for some of `h`'s columns, an upper limit that changes with time.
     remainders: quantities that are a known total, by time, less a quantity of `h`.
     grid_error: (members, values) a draw for each member of what finer cells would add to `h`.
     surveys: the maps behind those values of `d` that come from maps.
@@ -49,6 +50,7 @@ class Evidence:
     notes: tuple[str, ...] = ()
     start_date: date | None = None
     quantities: dict[str, Quantity] = field(default_factory=dict)
+    ceiling: dict[tuple[str, float], float] = field(default_factory=dict)
     remainders: dict[str, tuple[pd.Series, str]] = field(default_factory=dict)
     grid_error: pd.DataFrame | None = None
     surveys: tuple[Survey, ...] = ()
@@ -86,9 +88,10 @@ class Evidence:
     def limits(self) -> dict[str, Any]:
         """What is known for certain of each value of `h`, as a forecaster's keywords."""
         known = [self.quantities.get(name, _UNKNOWN) for name in self.h.columns.get_level_values(0)]
+        ceiling = [self.ceiling.get(label, np.inf) for label in self.h.columns]
         return {
             "lower": np.array([each.lower for each in known]),
-            "upper": np.array([each.upper for each in known]),
+            "upper": np.minimum([each.upper for each in known], ceiling),
             "monotonic": ["rising" if each.rising else None for each in known],
         }
 
@@ -158,5 +161,5 @@ class Evidence:
 def prior_spread(d: pd.DataFrame, groups: pd.Index) -> np.ndarray:
     """For each value of `d`, the rms standard deviation of those quantities in its group that vary."""
     variance = pd.Series(d.to_numpy().var(axis=0, ddof=1))
-    varies = variance.groupby(d.columns.codes[0]).transform("max") > 0
+    varies = pd.Series(np.ptp(d.to_numpy(), axis=0)).groupby(d.columns.codes[0]).transform("max") > 0
     return np.sqrt(variance.where(varies).groupby(groups).transform("mean").fillna(0).to_numpy())

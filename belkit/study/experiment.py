@@ -14,8 +14,8 @@ from belkit.flow.co2 import Co2Table
 from belkit.flow.model import INVENTORY, Aquifer, Fluids, Well
 from belkit.io.store import write_atomically
 from belkit.study.distributions import substitute
-from belkit.study.fields import FIELDS, random_fields
-from belkit.study.prior import REFERENCE, Member, Prior, member_name
+from belkit.study.fields import FIELDS
+from belkit.study.prior import Member
 from belkit.study.recording import Recording, near_injectors
 from belkit.study.schedules import Change
 from belkit.study.site import Site, wells_of
@@ -171,25 +171,3 @@ def co2_table(folder: Path) -> Co2Table:
     except (ValueError, EOFError) as error:
         raise OSError(f"{path} is damaged. Delete it, and it is made again.") from error
     return Co2Table(rows[0], rows[1:].reshape(-1, rows.shape[1], rows.shape[1]))
-
-
-def check_draws(experiment: Experiment, prior: Prior, members: int) -> None:
-    """Refuse a prior that draws an impossible value, before anything is simulated."""
-    site = experiment.site
-    middle = {name: np.zeros(1) for name in prior.uncertain}
-    middle |= {name: np.zeros(len(site.centres[0])) for name in random_fields(site.settings.prior)}
-    experiment.inputs(prior.member(middle))
-    normals = [prior.normals(number) for number in range(REFERENCE, members if prior.uncertain else 0)]
-    for name, law in prior.uncertain.items():
-        drawn = sorted(each[name][0] for each in normals)
-        extremes = drawn if law.kind == "choice" else [drawn[0], drawn[-1]]
-        for value, normal in {law.at(normal): normal for normal in extremes}.items():
-            try:
-                experiment.inputs(prior.member(middle | {name: np.array([normal])}))
-            except ValueError as error:
-                shown = value if isinstance(value, str) else f"{value:.4g}"
-                raise ValueError(f"{name} is {law}, and so draws {shown}. {error}") from None
-    # A well's x, its y and the scenario decide together whether it is in the aquifer.
-    if any(name.endswith((".x", ".y")) for name in prior.uncertain):
-        for number, each in enumerate(normals, REFERENCE):
-            site.check_wells(substitute(site.settings, prior.drawn(each)), f"{member_name(number)}'s well")

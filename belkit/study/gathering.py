@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from belkit.study.evidence import Evidence, prior_spread
 from belkit.study.observations import data_labels
@@ -71,13 +72,20 @@ def read_runs(study: "Study", plan: Plan) -> Evidence:
         grid_error=study.grid_check.forecast_errors(h, plan),
         surveys=surveys,
     )
-    if study.kind == "aquifer" and not (study.settings.forecasts or study.settings.legacy_wells):
-        injected = runs["injected"].to_pandas()
-        if np.ptp(injected.to_numpy(), axis=0).max() == 0:
-            quantities = evidence.quantities | {"stored [Mt]": QUANTITIES["stored"]}
-            remainders = {"stored [Mt]": (injected.iloc[0], "leaked [Mt]")}
-            evidence = replace(evidence, quantities=quantities, remainders=remainders)
-    return evidence
+    return _with_mass_balance(evidence, study, runs["injected"]) if study.kind == "aquifer" else evidence
+
+
+def _with_mass_balance(evidence: Evidence, study: "Study", injected: xr.DataArray) -> Evidence:
+    """If the schedule is certain, no mass exceeds what was injected, and in the paper's study the rest is stored."""
+    if np.ptp(injected.values, axis=0).any():
+        return evidence
+    total = injected[0].to_series()
+    ceiling = {(name, time): total[time] for name, time in evidence.h if evidence.unit(name) == "Mt"}
+    if study.settings.forecasts or study.settings.legacy_wells:
+        return replace(evidence, ceiling=ceiling)
+    quantities = evidence.quantities | {"stored [Mt]": QUANTITIES["stored"]}
+    remainders = {"stored [Mt]": (total, "leaked [Mt]")}
+    return replace(evidence, ceiling=ceiling, quantities=quantities, remainders=remainders)
 
 
 def _stated_noise(instrument: Output) -> float | None:

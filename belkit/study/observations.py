@@ -65,18 +65,16 @@ def read_measurements(
 
 
 def _names(instruments: list[Output]) -> dict[str, str]:
-    """All that a file may call a value, each with its label. A lone gauge may go by its quantity's name."""
+    """All that a file may call a value, each with its label. A lone instrument may go by its quantity's name."""
     names = {}
     for instrument in instruments:
         labels, unit = data_labels(instrument), instrument.quantity.unit
         for label in *labels, *_cell_labels(instrument):
             names[label if label.endswith("]") or not unit else f"{label} [{unit}]"] = label
         alone = sum(other.entry.quantity == instrument.entry.quantity for other in instruments) == 1
-        if alone and len(labels) == 1 and instrument.quantity.kind == "places":
-            names |= {
-                f"{word} [{unit}]": labels[0]
-                for word in (instrument.entry.quantity, instrument.quantity.meaning)
-            }
+        if alone and len(labels) == 1 and instrument.quantity.kind != "map":
+            for word in instrument.entry.quantity, instrument.quantity.meaning:
+                names.setdefault(f"{word} [{unit}]" if unit else word, labels[0])
     return names
 
 

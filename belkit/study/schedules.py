@@ -37,6 +37,7 @@ class Change:
             edges = np.zeros(2)
         middles = np.minimum((edges[:-1] + edges[1:]) / 2, planned_end - 1e-6)
         rates = np.array([[_rate(well, middle) for middle in middles] for well in wells])
+        rates[:, (edges[:-1] >= planned_end) & (edges[:-1] < year)] = 0  # A member's plan may end early.
         if self.rate is not None:
             total = np.maximum(rates, 0).sum(axis=0)
             changed = (edges[:-1] >= year) & (total > 0)

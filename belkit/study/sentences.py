@@ -121,6 +121,8 @@ def forecast_in_words(forecast: Forecast) -> list[str]:
                 chance((each > 0).mean(), len(prior)) for each in (forecast.samples.iloc[:, column], prior)
             )
             sentences[-1] += f" The chance of any at all is {after}, and was {earlier}."
+    if others := list(last_reported(evidence, len(evidence.reported)))[len(sentences) :]:
+        sentences.append(f"The table of forecasts and summary.csv also give {few(others)}.")
     return sentences
 
 

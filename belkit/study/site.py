@@ -107,14 +107,6 @@ class Site:
         }
         return [file for file, grid in shapes.items() if not grid[row, column] > 0]
 
-    def check_wells(self, drawn: SiteSettings, what: str) -> None:
-        """Refuse drawn settings that put a well outside their own scenario's aquifer."""
-        shapes = {drawn.aquifer.top, drawn.aquifer.base, drawn.aquifer.thickness} - {None}
-        places = [(well.x, well.y) for well in drawn.wells] + [(old.x, old.y) for old in drawn.legacy_wells]
-        for x, y in places:
-            if files := shapes.intersection(self.lacking(self.base.cell(x, y, what))):
-                raise ValueError(f"{what} at x={x:.0f}, y={y:.0f} is outside the aquifer of {files.pop()}.")
-
     @cached_property
     def checksum(self) -> str:
         """Of the maps' and lines' contents."""

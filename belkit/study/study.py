@@ -18,9 +18,10 @@ from belkit.messages import blaming
 from belkit.study import assumptions, convergence, study_file
 from belkit.study.choices import alternative_runs, changes, measures
 from belkit.study.distributions import find_uncertain
+from belkit.study.draws import check_draws
 from belkit.study.ensemble import Ensemble
 from belkit.study.evidence import Evidence
-from belkit.study.experiment import Experiment, check_draws, co2_table
+from belkit.study.experiment import Experiment, co2_table
 from belkit.study.external import ExternalModel
 from belkit.study.gathering import read_runs
 from belkit.study.parallel import Machines
