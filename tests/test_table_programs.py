@@ -390,10 +390,10 @@ def test_an_empty_cell_in_excel_is_a_gap_unless_it_is_merged(tmp_path):
         [None, 2, 8],
     ):
         book.active.append(row)
-    for cells in "A1:A2", "A3:A4":
+    for cells in "A1:A2", "A3:A4", "C5:C6", "F20:G21":
         book.active.merge_cells(cells)
     book.save(tmp_path / "runs.xlsx")
-    assert read_table(tmp_path / "runs.xlsx").values["p [bar]"].values.tolist() == [[5, 6], [7, 8]]
+    assert read_table(tmp_path / "runs.xlsx").values["p [bar]"].values.tolist() == [[5, 6], [7, 7]]
 
 
 @pytest.mark.parametrize("names", ["run_{}", "realization-{}", "{}"])
@@ -408,7 +408,9 @@ def test_a_column_per_member_survives_whatever_index_pandas_writes(tmp_path, nam
         assert values.columns.get_level_values("time").tolist() == late["time"].tolist()
 
 
-def test_members_in_columns_need_times(write):
+def test_members_in_columns_need_times_or_quantities(write):
+    values = read_table(write("runs.csv", ",run_0,run_1,run_2\ncost,1.5,2,3\narea,4,5,6")).values
+    assert values["area"].squeeze().to_dict() == {"run_0": 4, "run_1": 5, "run_2": 6}
     with pytest.raises(ValueError, match="none gives the time"):
         read_table(write("runs.csv", "run_0,run_1,run_2\n1.5,2,3\n4,5,6"))
 

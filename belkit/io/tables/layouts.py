@@ -94,7 +94,7 @@ def _label_columns(
                 raise ValueError(
                     f"its columns are members, such as {first}, but none gives the time. Add one."
                 )
-            times = [first]
+            times, quantities = ([], [first]) if words else ([first], [])
     return member, next(iter(times), None), [name for name in quantities if name != member]
 
 

@@ -32,6 +32,7 @@ def read_netcdf(path: Path, source: Source, kind: Kind) -> list[Table]:
     clocks += [dim for dim in dims if _is_time(dataset[dim])]
     dataset = _named(dataset, [dim for dim in dims if dim not in (member, *clocks)])
     beside = [name for name in dataset.coords if name not in dims and member in dataset[name].dims]
+    beside = [name for name in beside if role(str(name))[0] != "member"]
     dataset = dataset.reset_coords(beside) if kind == "parameters" else dataset
     tables, unused = [], []
     for name in [find("variable", each, map(str, dataset)) for each in source.variable] or dataset:

@@ -59,16 +59,19 @@ def _excel_as_text(path: Path, source: Source) -> str:
         return f"{cell.value:.16e}" if isinstance(cell.value, float) and cell.value % 1 else cell.value
 
     try:
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True)
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, OSError) as error:
         raise Unfinished("it is not a whole Excel workbook. Save it again as .xlsx.") from error
     sheets = {}
     for sheet in [book[find("sheet", source.sheet, book.sheetnames)]] if source.sheet else book.worksheets:
-        cells = pd.DataFrame([list(map(written, row)) for row in sheet.rows], dtype=object)
-        for block in sheet.merged_cells.ranges:  # What is merged over several rows is stored in the first.
-            top, left = block.min_row - 1, block.min_col - 1
-            if not role(str(cells.iat[top, left]))[0]:
-                cells.iloc[top : block.max_row, left] = cells.iat[top, left]
+        sheet.reset_dimensions()  # some programs state them wrongly
+        cells = pd.DataFrame([dict(enumerate(map(written, row))) for row in sheet.rows], dtype=object)
+        # What is merged over rows is stored in the first. openpyxl's fast mode does not tell which cells are.
+        for merged in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', sheet._get_source().read()):
+            left, top, _, bottom = openpyxl.utils.range_boundaries(merged.decode())
+            block = cells.iloc[top - 1 : bottom, left - 1 : left]
+            if block.size and not role(str(block.iat[0, 0]))[0]:
+                cells.iloc[top - 1 : bottom, left - 1] = block.iat[0, 0]
         sheets[sheet.title] = cells.dropna(axis=1, how="all")
     tables = {name: cells for name, cells in sheets.items() if min(cells.shape) > 1} or sheets
     if len(tables) > 1:
