@@ -15,6 +15,18 @@ from belkit.study.results import decision_of, export
 from belkit.study.schedules import Change
 
 
+@pytest.fixture
+def small_study(small_study):
+    """In the whole run's store, since most of these studies have the same members."""
+
+    def write(*parts, **settings):
+        path = small_study(*parts, **settings)
+        path.write_text(path.read_text().replace('store = "store"', ""))
+        return path
+
+    return write
+
+
 def advice_of(study):
     return decision_of(study, tuned(study.evidence()))
 

@@ -21,7 +21,7 @@ from belkit.study.prior import Prior
 from belkit.study.schedules import Change
 
 # For tests that need many members, whatever those hold.
-BRIEF = {"years": 1, "migration_years": 1}
+BRIEF = {"top": "surveys = 1", "years": 1, "migration_years": 1}
 
 
 def command(path, *more):
