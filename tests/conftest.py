@@ -30,6 +30,17 @@ def store(tmp_path_factory):
 
 
 @pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else content.to_csv(index=False), "utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
 def small_study(tmp_path):
     """Writes a quick study of a tilted, bumpy 14 x 18 aquifer, with more TOML at its top or bottom."""
     x, y = np.meshgrid(np.arange(14), np.arange(18))

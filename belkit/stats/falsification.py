@@ -86,9 +86,8 @@ def falsify(
     distances = np.maximum(inside, outside)
     isolation = _isolation(pool, leading)
     distances = np.maximum(distances, np.quantile(distances, 0.95) * isolation * (isolation > 1))
-    if (
-        prior.values[:, seen] == observed[seen]
-    ).all():  # Only chance ranks an observation that every member gives.
+    # Only chance would rank an observation that every member gives.
+    if (prior.values[:, seen] == observed[seen]).all():
         distances[-1] = 0
     return Falsification(
         **vars(rank_test(distances[-1], distances[:-1], level)),

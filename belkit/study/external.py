@@ -73,13 +73,11 @@ class ExternalModel:
         own = run["time"].values
         like, times = (run, own) if self.like is None else (self.like, stored_times(self.like))
         _check_covers(like, run)
-        record = {
-            str(name): xr.Variable(
-                "time", np.interp(times, own, run[name].values.astype(float)), run[name].attrs
-            )
-            for name in like.data_vars
-        }
-        return record | {"time": times}
+        record: dict[str, Any] = {"time": times}
+        for name in like.data_vars:
+            values = np.interp(times, own, run[name].values.astype(float))
+            record[str(name)] = xr.Variable("time", values, run[name].attrs)
+        return record
 
     def label(self, records: list[dict[str, Any]]) -> xr.Dataset:
         series = {

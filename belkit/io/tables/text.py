@@ -66,18 +66,25 @@ def _excel_as_text(path: Path, source: Source) -> str:
     for sheet in [book[find("sheet", source.sheet, book.sheetnames)]] if source.sheet else book.worksheets:
         sheet.reset_dimensions()  # some programs state them wrongly
         cells = pd.DataFrame([dict(enumerate(map(written, row))) for row in sheet.rows], dtype=object)
-        # What is merged over rows is stored in the first. openpyxl's fast mode does not tell which cells are.
-        for merged in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', sheet._get_source().read()):
-            left, top, _, bottom = openpyxl.utils.range_boundaries(merged.decode())
-            block = cells.iloc[top - 1 : bottom, left - 1 : left]
-            if block.size and not role(str(block.iat[0, 0]))[0]:
-                cells.iloc[top - 1 : bottom, left - 1] = block.iat[0, 0]
+        _fill_merged(cells, sheet)
         sheets[sheet.title] = cells.dropna(axis=1, how="all")
     tables = {name: cells for name, cells in sheets.items() if min(cells.shape) > 1} or sheets
     if len(tables) > 1:
         raise ValueError(f'it has several sheets: {", ".join(tables)}. Name one with sheet = "...".')
     cells = tables.popitem()[1]
     return _on_one_line(cells.to_csv(sep="\t", header=False, index=False, lineterminator="\t\n"))
+
+
+def _fill_merged(cells: pd.DataFrame, sheet: Any) -> None:
+    """Repeat what is merged over rows, which is stored in the first. A header is not repeated."""
+    from openpyxl.utils import range_boundaries
+
+    # openpyxl's fast mode does not tell which cells are merged.
+    for merged in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', sheet._get_source().read()):
+        left, top, _, bottom = range_boundaries(merged.decode())
+        block = cells.iloc[top - 1 : bottom, left - 1 : left]
+        if block.size and not role(str(block.iat[0, 0]))[0]:
+            cells.iloc[top - 1 : bottom, left - 1] = block.iat[0, 0]
 
 
 def read_head(text: str, source: Source) -> tuple[str, list[str], int]:

@@ -25,9 +25,8 @@ class Kernel:
     def at(cls, centres: np.ndarray, metric: np.ndarray, width: float) -> "Kernel":
         """A kernel at the data `centres` (M, r), `width` times as wide as they are spread."""
         x = centres[:, : len(metric)]
-        apart = (
-            x - x[0]
-        ) @ metric  # Centres that are all the same then have no spread, not even by round-off.
+        # Measured from the first, centres that are all the same have no spread, not even by round-off.
+        apart = (x - x[0]) @ metric
         size = width * (np.sqrt(apart.var(axis=0).sum()) or 1.0)
         return cls(metric / size, x @ metric / size)
 
