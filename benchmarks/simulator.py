@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import belkit as bk
 from belkit.flow import solver, transport
-from belkit.flow.grids import align, coarsen
+from belkit.grids import align, coarsen
 
 from mrst_cases import CASES, load_case, load_opm_case, opm_errors  # isort: skip
 

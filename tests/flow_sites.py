@@ -3,7 +3,7 @@
 import numpy as np
 
 import belkit as bk
-from belkit.flow.grids import as_map
+from belkit.grids import as_map
 
 G, DARCY, YEAR = 9.80665, 9.869233e-13, 365.2425 * 86400
 INF = np.inf

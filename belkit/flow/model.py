@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from belkit.flow import barriers
-from belkit.flow.grids import align
+from belkit.grids import align
 
 Property = float | xr.DataArray | np.ndarray
 Box = tuple[float, float, float, float]

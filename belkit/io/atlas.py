@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import xarray as xr
 
-from belkit.flow.grids import align
+from belkit.grids import align
 from belkit.io.files import on_disk
 from belkit.io.maps import read_map
 from belkit.io.names import no_such

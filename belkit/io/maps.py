@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from belkit.flow.grids import check_size, north_up
+from belkit.grids import check_size, north_up
 from belkit.io.files import on_disk
 from belkit.io.names import key, split_unit
 from belkit.io.source import Source

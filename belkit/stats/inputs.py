@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from belkit.markers import markers, padding, suspect_columns
 from belkit.messages import few
 from belkit.stats.labels import axes, indexes, match, series
-from belkit.stats.markers import markers, padding, suspect_columns
 from belkit.stats.noise import Noise
 
 MIN_MEMBERS = 20

@@ -36,6 +36,7 @@ _VARIABLES = {
 # The code that decides a member's numbers. Stored members are reused only while it is unchanged.
 MODEL_CODE = (
     "flow/*.py",
+    "grids.py",
     *(
         f"study/{name}.py"
         for name in ["distributions", "experiment", "fields", "prior", "schedules", "site", "site_settings"]
@@ -154,7 +155,11 @@ class Experiment:
 def checksum_of(*patterns: str) -> str:
     """Of the package's own source files that match."""
     package = Path(__file__).parents[1]
-    files = [path for pattern in patterns for path in sorted(package.glob(pattern))]
+    files = []
+    for pattern in patterns:
+        if not (found := sorted(package.glob(pattern))):
+            raise FileNotFoundError(f"belkit's install lacks {pattern}. Install it again.")
+        files += found
     return hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in files).encode()).hexdigest()
 
 

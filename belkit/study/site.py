@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from belkit.flow.grids import align, coarsen
 from belkit.flow.model import Aquifer, Fault, LegacyWell, Well, depths
+from belkit.grids import align, coarsen
 from belkit.io.atlas import read_formation
 from belkit.io.maps import read_map
 from belkit.io.shapes import read_lines

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from belkit.flow.grids import align, coarsen
+from belkit.grids import align, coarsen
 from belkit.io.shapes import read_outline_or_map, read_polygon
 from belkit.messages import blaming
 from belkit.study.outputs import Output, as_frame, cover

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from belkit.flow.grids import as_map
+from belkit.grids import as_map
 
 WELL_X, WELL_Y, WELL_DEPTH = 448_017.0, 6_442_186.0, 1012.0
 

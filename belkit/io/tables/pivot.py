@@ -6,7 +6,7 @@ import pandas as pd
 from belkit.io.names import one_spelling, split_unit, with_unit
 from belkit.io.tables.form import columns_of, describe, labels_of
 from belkit.io.tables.times import as_floats, is_dated, show
-from belkit.stats.markers import markers
+from belkit.markers import markers
 
 MAX_VALUES = 200_000_000
 

@@ -221,7 +221,7 @@ def test_a_mistake_is_named(folder, changes, message):
 
 @pytest.mark.skipif(not shutil.which("flow"), reason="OPM Flow is not installed")
 def test_the_opm_example_conserves_co2(tmp_path):
-    example = Path(__file__).parents[1] / "examples" / "opm"
+    example = Path(__file__).parents[2] / "examples" / "opm"
     run = bk.Study.load(example, store=str(tmp_path)).reference()
     np.testing.assert_allclose(run["in_place"], run["injected"], rtol=0.01)
     assert run["injected"][-1] > 0 and run["gauge"].max() > 0

@@ -118,7 +118,7 @@ def test_any_change_to_the_models_code_changes_the_store(small_study, monkeypatc
 
 
 def test_an_ensemble_of_format_1_opens_whole():
-    folder = Path(__file__).parent / "data" / "format_1"
+    folder = Path(__file__).parents[1] / "data" / "format_1"
     ensemble = bk.open_ensemble(folder)
     files = xr.concat([xr.load_dataset(path) for path in sorted(folder.glob("*.nc"))], "member")
     assert ensemble.sizes["member"] == 3 and set(ensemble) == set(files) and ensemble.attrs == files.attrs

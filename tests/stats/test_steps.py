@@ -83,7 +83,7 @@ def test_duplicates_share_a_fold_but_a_common_outcome_does_not():
     ("update", "make"), [("gaussian_update", bk.DirectForecast), ("esmda_update", bk.EsmdaForecast)]
 )
 def test_the_manual_s_chain_agrees_with_the_forecaster(update, make):
-    manual = (Path(__file__).parents[1] / "docs" / "forecasts.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "forecasts.md").read_text()
     (chain,) = [
         block for block in re.findall(r"```python\n(.*?)```", manual, re.DOTALL) if "def chain" in block
     ]

@@ -13,10 +13,10 @@ from scipy.sparse.linalg import spsolve
 import belkit as bk
 from belkit.flow import model, pressure
 from belkit.flow.co2 import Co2Table
-from belkit.flow.grids import as_map
 from belkit.flow.mesh import build_mesh
 from belkit.flow.model import Fault, LegacyWell
 from belkit.flow.simulation import follow
+from belkit.grids import as_map
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fracture limit", "ignore:Production draws")
 

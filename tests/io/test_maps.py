@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rasterio.transform import Affine
 
 from belkit import read_map
-from belkit.flow.grids import align, as_map, coarsen
+from belkit.grids import align, as_map, coarsen
 from belkit.io.maps import write_geotiff
 
 ESRI = (
