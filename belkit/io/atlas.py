@@ -12,7 +12,7 @@ import xarray as xr
 
 from belkit.grids import align
 from belkit.io.files import on_disk
-from belkit.io.maps import read_map
+from belkit.io.maps import pinched_out, read_map
 from belkit.io.names import no_such
 
 ATLAS_URL = "https://www.sintef.no/contentassets/124f261f170947a6bc51dd76aea66129/co2atlas.zip"
@@ -26,6 +26,7 @@ _SHARED_TOP = {
     **dict.fromkeys(
         ["sognefjord", "fensfjord", "krossfjord", "hugineast", "huginwest", "sandnes", "ula"], "jurassic"
     ),
+    "cook": "dunlin",
 }
 _OTHER_SEA = {
     **dict.fromkeys(["are", "tilje", "ror", "ile", "not", "garn"], "Norwegian Sea"),
@@ -112,7 +113,7 @@ def _read(
             Path(folder, copy).write_bytes(read(entry))
             grid = read_map(Path(folder, copy))
             maps.append(grid.where(grid != 0))
-    top, thickness = maps[0], align(maps[1], maps[0])
+    top, thickness = maps[0], align(pinched_out(maps[1]), maps[0])
     return (top, thickness) if top_key == key else _cut_to_formation(top, thickness)
 
 

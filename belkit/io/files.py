@@ -4,6 +4,8 @@ import glob
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -12,6 +14,27 @@ def on_disk(path: str | Path) -> Path:
     if sys.getfilesystemencoding() == "ascii":
         path = os.fsdecode(str(path).encode("utf-8", "surrogateescape"))
     return Path(path).expanduser()
+
+
+def existing(path: str | Path) -> Path:
+    if not on_disk(path).is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    return on_disk(path)
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Say in what an error lies."""
+    from rasterio.errors import RasterioError
+
+    try:
+        yield
+    except (ValueError, RuntimeError, RasterioError) as error:
+        raise ValueError(f"Cannot read {what}: {str(error).rstrip('.')}.".replace("?.", "?")) from error
+
+
+def text_of(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace").replace("\r", "\n").strip("\x1a \t\n")
 
 
 def matching_files(pattern: Path, folder: Path) -> list[str]:

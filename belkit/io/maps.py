@@ -1,5 +1,6 @@
-"""Gridded maps: read ESRI ASCII, GeoTIFF, IRAP, ZMAP+, Surfer and XYZ, and write GeoTIFF."""
+"""Read gridded maps: ESRI ASCII, GeoTIFF, IRAP, ZMAP+, Surfer and XYZ."""
 
+import math
 import re
 import uuid
 import warnings
@@ -13,8 +14,10 @@ import pandas as pd
 import xarray as xr
 
 from belkit.grids import check_size, north_up
-from belkit.io.files import on_disk
+from belkit.io.crs import check_metres, check_same, horizontal
+from belkit.io.files import existing, reading, text_of
 from belkit.io.names import key, split_unit
+from belkit.io.rasters import write_geotiff as write_geotiff
 from belkit.io.source import Source
 from belkit.io.tables.text import read_columns
 from belkit.messages import few
@@ -39,48 +42,48 @@ _METRES = {
 }
 
 
-def read_map(path: str | Path, *, lengths: bool = True) -> xr.DataArray:
+def read_map(path: str | Path, lengths: bool = True, crs: Any = None) -> xr.DataArray:
     """Read a map, whatever its extension.
 
     Returns a DataArray (y, x), north-up with y rising. Coordinates are cell centres, and NaN is outside.
     A rotated grid is resampled at about its own spacing. Values that the file declares to be in feet
     become metres, unless `lengths` is False, as for porosity. `attrs["crs"]` is the file's CRS as WKT, if any.
+    A file that declares another system than `crs` is refused.
     """
+    grid, own = read_grid(path, lengths, crs)
+    with reading(f"the map {path}"):
+        return north_up(*grid).rename(Path(path).name).assign_attrs({"crs": own.to_wkt()} if own else {})
+
+
+def read_grid(path: str | Path, lengths: bool = True, crs: Any = None) -> tuple[Grid, Any]:
+    """A map on the file's own grid, and the file's coordinate system."""
     file = existing(path)
     content = file.read_bytes()
     driver, parse = _BINARY.get(content[:4]), _parser(content)
     # GDAL reads words in a text grid as 0, so there it only interprets the side files, for a stand-in.
     stand_in = _ONE_CELL, "AAIGrid"
     with reading(f"the map {path}"), _opened(file, *((content, driver) if driver else stand_in)) as source:
-        check_crs(source.crs)
-        values, origin, steps = _raster(source) if driver else parse(content) if parse else _xyz(file)
+        if own := horizontal(source.crs):
+            check_metres(own)
+        values, origin, steps = (
+            _raster(source) if driver else parse(content) if parse else _xyz(file, lengths)
+        )
+        check_same(own, horizontal(crs), origin)
         values = _without_markers(values, source.nodata) * source.scales[0] + source.offsets[0]
         if lengths:
             values *= _metres_in(source.units[0] or (source.crs or {}).get("vunits") or "m")
-        grid = north_up(values, np.array(origin), np.array(steps)).rename(Path(path).name)
-        if source.crs:  # without its vertical part, whose unit no longer holds
-            grid.attrs["crs"] = re.sub(r'^COMPD_CS\["[^"]*",(.*),VERT_CS\[.*', r"\1", source.crs.to_wkt())
-    return grid
+    return (values, np.array(origin), np.array(steps)), own
 
 
-def write_geotiff(maps: xr.DataArray, path: str | Path) -> None:
-    """Write a map (y, x), or maps (time, y, x) as a band per time. The CRS is `maps.attrs["crs"]`, if any."""
-    import rasterio
-
-    maps = maps.transpose(..., "y", "x").sortby("x").sortby("y", ascending=False)
-    x, y = maps.x.values, maps.y.values
-    if maps.ndim > 3 or min(len(x), len(y)) < 2:
-        raise ValueError(f"A GeoTIFF takes (y, x) or (time, y, x), at least 2 x 2, not {dict(maps.sizes)}.")
-    dx, dy = np.ptp(x) / (len(x) - 1), np.ptp(y) / (len(y) - 1)
-    transform = rasterio.Affine(dx, 0, x[0] - dx / 2, 0, -dy, y[0] + dy / 2)
-    bands = np.array(maps.values, dtype=float, ndmin=3)
-    with rasterio.MemoryFile() as file:
-        layout = len(x), len(y), len(bands), maps.attrs.get("crs"), transform
-        with file.open("GTiff", *layout, dtype="float64", nodata=np.nan, compress="deflate") as target:
-            target.write(bands)
-            if maps.ndim == 3:
-                target.descriptions = list(maps[maps.dims[0]].to_index().astype(str))
-        on_disk(path).write_bytes(file.read())
+def pinched_out(thickness: xr.DataArray) -> xr.DataArray:
+    """A thickness with 0 for the negative values that gridding leaves where a formation pinches out."""
+    negative, positive = int((thickness < 0).sum()), int((thickness > 0).sum())
+    if negative > positive:
+        raise ValueError(
+            f"The thickness {thickness.name or 'map'} is negative in {negative / (negative + positive):.0%} of "
+            "its cells. Is its sign reversed, or are the top and the base swapped?"
+        )
+    return thickness.copy(data=np.maximum(thickness.values, 0))
 
 
 def is_map(path: Path) -> bool:
@@ -91,43 +94,6 @@ def is_map(path: Path) -> bool:
     with suppress(ValueError):
         return min(_xyz(path)[0].shape) > 2
     return False
-
-
-def existing(path: str | Path) -> Path:
-    if not on_disk(path).is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    return on_disk(path)
-
-
-@contextmanager
-def reading(what: str) -> Iterator[None]:
-    """Say in what an error lies."""
-    from rasterio.errors import RasterioError
-
-    try:
-        yield
-    except (ValueError, RuntimeError, RasterioError) as error:
-        raise ValueError(f"Cannot read {what}: {str(error).rstrip('.')}.") from error
-
-
-def text_of(content: bytes) -> str:
-    return content.decode("utf-8-sig", errors="replace").replace("\r", "\n").strip("\x1a \t\n")
-
-
-def check_crs(name: Any) -> None:
-    """Refuse a coordinate system whose x and y are not metres on the ground."""
-    from rasterio.crs import CRS
-
-    if not name or re.search("Undefined .* SRS", str(name)):  # GeoPackage's words for none
-        return
-    crs = CRS.from_user_input(name)
-    unit, metres = crs.units_factor
-    if crs.is_geographic or metres != 1:
-        raise ValueError(f"its coordinates' unit is the {unit}. Reproject it to metres, for example to UTM")
-    if re.search(r"(?i)(pseudo|web|world).mercator|mercator.auxiliary|nadgrids=@null", crs.to_wkt()):
-        raise ValueError(
-            "it is in Web Mercator or World Mercator, which stretch lengths. Reproject it to UTM"
-        )
 
 
 @contextmanager
@@ -166,7 +132,7 @@ def _without_markers(values: np.ndarray, declared: float | None) -> np.ndarray:
 def _metres_in(unit: str) -> float:
     """1 for a unit that is no length, such as mD."""
     unit = unit.strip().lower()
-    if re.search(r"^s$|\b([to]wt|ms|m?sec|(milli)?seconds?)\b", unit):
+    if re.search(r"^s$|\b([to]wt+|time|ms|m?sec|(milli)?seconds?)\b", unit):
         raise ValueError(f"its values are times, in {unit}. Convert it to depth")
     return next((metres for pattern, metres in _METRES.items() if re.fullmatch(pattern, unit)), 1.0)
 
@@ -328,7 +294,7 @@ def read_points(path: Path) -> pd.DataFrame:
     return table.rename(columns={numbers.columns[first]: "x", numbers.columns[first + 1]: "y"})
 
 
-def _xyz(path: Path) -> Grid:
+def _xyz(path: Path, lengths: bool = False) -> Grid:
     """Rows of x, y and a value, line by line of a grid along the compass. Absent nodes are outside."""
     try:
         table = read_points(path)
@@ -341,7 +307,10 @@ def _xyz(path: Path) -> Grid:
             f"it is not ESRI ASCII, GeoTIFF, IRAP, ZMAP+ or Surfer, since it starts with "
             f"{text_of(path.read_bytes()[:30])!r}. Export it as one of these. It is not XYZ either: {error}"
         ) from error
-    z = z * _metres_in(split_unit(str(table.columns[0]))[1])
+    if lengths:  # the unit may be any word of a header such as depth_ft, Z (ft) or TWT
+        z = z * math.prod(
+            set(map(_metres_in, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(table.columns[0]))))
+        )
     (i, dx), (j, dy) = _nodes(x), _nodes(y)
     in_order = any((np.diff(index) >= 0).all() for index in (i, -i, j, -j))
     if not in_order or len(np.unique([i, j], axis=1).T) < len(z) or len(z) < i.max() + j.max() + 2:

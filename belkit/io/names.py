@@ -67,7 +67,7 @@ def no_such(what: str, name: str, known: Iterable[Any]) -> ValueError:
     names = {key(split_unit(str(each))[0]): str(each) for each in known}
     close = difflib.get_close_matches(key(name), names, n=1)
     hint = f"Did you mean {names[close[0]]!r}? " if close else ""
-    return ValueError(f"there is no {what} {name!r}. {hint}There are: {few(names.values()) or 'none'}.")
+    return ValueError(f"there is no {what} {name!r}. {hint}There are: {few(names.values(), 200) or 'none'}.")
 
 
 def find(what: str, name: str, known: Iterable[str]) -> str:

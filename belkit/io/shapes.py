@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from belkit.io.maps import check_crs, existing, is_map, read_map, read_points, reading, text_of, zmap_sections
+from belkit.io.crs import check_metres, horizontal, moved
+from belkit.io.files import existing, reading, text_of
+from belkit.io.maps import is_map, read_map, read_points, zmap_sections
 from belkit.io.names import key, split_unit
 
 Points = str | Path | Sequence[Sequence[float]] | np.ndarray
@@ -22,7 +24,7 @@ _ID = r"(f|object|part|seg|segment|poly|polygon|ring|line|fault|shape|feature)?(
 _Z = r"z$|zvalue|depth|elev|tvd|height|throw"
 
 
-def read_polygon(source: Points, folder: str | Path = ".") -> Any:
+def read_polygon(source: Points, folder: str | Path = ".", crs: Any = None) -> Any:
     """A shapely Polygon or MultiPolygon, in metres.
 
     `source` is a list of [x, y] or a file's path, relative to `folder`. Parts that overlap are joined.
@@ -32,7 +34,7 @@ def read_polygon(source: Points, folder: str | Path = ".") -> Any:
 
     typed = not isinstance(source, str | Path)
     with reading(f"the polygon {source!s:.300}"):
-        shapes = _shapes(source, folder)
+        shapes = _shapes(source, folder, crs)
         areas = [_valid(shape) for shape in shapes if shape.geom_type == "Polygon"]
         rings = [shape.coords for shape in shapes if shape.geom_type == "LineString"]
         if any(len(set(ring)) < 3 for ring in rings):
@@ -46,12 +48,12 @@ def read_polygon(source: Points, folder: str | Path = ".") -> Any:
         return shapely.union_all([*areas, nested])
 
 
-def read_lines(source: Points, folder: str | Path = ".") -> list[np.ndarray]:
+def read_lines(source: Points, folder: str | Path = ".", crs: Any = None) -> list[np.ndarray]:
     """Lines, each (points, 2) in metres, from a source as for `read_polygon`. A polygon gives its rings."""
     import shapely
 
     with reading(f"the line {source!s:.300}"):
-        shapes = _shapes(source, folder)
+        shapes = _shapes(source, folder, crs)
         lines = shapely.get_parts([shape.boundary if shape.area else shape for shape in shapes])
         if not shapely.length(lines).all():
             raise ValueError("a line needs at least two different points")
@@ -63,23 +65,36 @@ def read_outline_or_map(path: str | Path) -> Any:
     return read_map(path) if is_map(existing(path)) else read_polygon(path)
 
 
-def _shapes(source: Points, folder: str | Path) -> list[Any]:
-    """Single LineStrings and Polygons."""
+def _shapes(source: Points, folder: str | Path, crs: Any) -> list[Any]:
+    """Single LineStrings and Polygons, in the system `crs`."""
     import shapely
 
     if isinstance(source, str | Path):
-        shapes = _from_file(existing(Path(folder) / Path(source).expanduser()))
+        shapes, declared = _from_file(existing(Path(folder) / Path(source).expanduser()))
     else:
-        shapes = [_line(source)]
+        shapes, declared = [_line(source)], None
     shapes = [shape for shape in shapely.get_parts(shapely.get_parts(shapes)) if not shape.is_empty]
     if not shapes or any(shape.geom_type == "Point" for shape in shapes):
         raise ValueError("it must hold lines or polygons, and no loose points")
-    points = shapely.get_coordinates(shapes)
-    if not np.isfinite(points).all():
+    if not np.isfinite(shapely.get_coordinates(shapes)).all():
         raise ValueError("a coordinate is not a number")
-    if abs(points).max() <= 360 and 0 < np.ptp(points, axis=0).max() < 10:
+    own, top = horizontal(declared), horizontal(crs)
+    if own and top:
+        # An edge that is straight in degrees is curved on the map.
+        dense = shapely.segmentize(shapes, 0.1) if own.is_geographic and _are_degrees(shapes) else shapes
+        return list(shapely.transform(dense, lambda points: moved(points, own, top)))
+    if own:
+        check_metres(own, "The top declares no coordinate system to transform it to: give it in the top's")
+    if _are_degrees(shapes):
         raise ValueError("its coordinates look like degrees. Give them in metres, in the maps' system")
     return list(shapely.force_2d(shapes))
+
+
+def _are_degrees(shapes: Any) -> bool:
+    import shapely
+
+    points = shapely.get_coordinates(shapes)
+    return points.size > 0 and abs(points).max() <= 360 and 0 < np.ptp(points, axis=0).max() < 10
 
 
 def _line(points: Any) -> Any:
@@ -107,31 +122,39 @@ def _valid(polygon: Any) -> Any:
     return mended
 
 
-def _from_file(path: Path) -> list[Any]:
-    import shapely
-
+def _from_file(path: Path) -> tuple[Any, Any]:
+    """The shapes, and the coordinate system that the file declares."""
     content = path.read_bytes()
     if content.startswith((_SHAPEFILE, _GEOPACKAGE, _ZIP)) and path.suffix.lower() != ".xlsx":
         return _from_gis(path, content)
     text = text_of(content)
     if text.startswith("{"):
-        check_crs(((json.loads(text).get("crs") or {}).get("properties") or {}).get("name"))
-        try:
-            return list(shapely.get_parts(shapely.from_geojson(text)))
-        except shapely.errors.GEOSException as error:
-            raise ValueError(f"it is not valid GeoJSON ({error})") from error
+        return _from_geojson(json.loads(text))
     if is_map(path):
         raise ValueError("it is a gridded map, not a list of points")
     if re.search(r"(?m)^[ \t]*@", text):
         header, body = zmap_sections(text)
         table = pd.read_csv(io.StringIO(body), sep=r"\s+", header=None)
         ids = [table[column] for column, field in enumerate(header) if field[0].upper().startswith("SEG")]
-        return _split(table.iloc[:, :2].to_numpy(float), ids)
+        return _split(table.iloc[:, :2].to_numpy(float), ids), None
     table = read_points(path)
     others = table.drop(columns=["x", "y"])
     return _split(
         table[["x", "y"]].to_numpy(float), [others[name] for name in others if _is_id(others[name])]
-    )
+    ), None
+
+
+def _from_geojson(document: dict) -> tuple[Any, Any]:
+    """One that names no system is in degrees by its standard, though many are in the maps' metres."""
+    import shapely
+
+    try:
+        geometries = [each.get("geometry", each) for each in document.get("features", [document])]
+        shapes = shapely.from_geojson([json.dumps(each) for each in geometries if each])
+        about = (document.get("crs") or {}).get("properties") or {}
+    except (shapely.errors.GEOSException, AttributeError, TypeError) as error:
+        raise ValueError(f"it is not valid GeoJSON ({error})") from error
+    return shapes, about.get("name") or about.get("code") or (4326 if _are_degrees(shapes) else None)
 
 
 def _is_id(column: pd.Series) -> bool:
@@ -161,7 +184,7 @@ def _split(points: np.ndarray, ids: list[pd.Series]) -> list[Any]:
     return [_line(part) for part in parts if part]
 
 
-def _from_gis(path: Path, content: bytes) -> list[Any]:
+def _from_gis(path: Path, content: bytes) -> tuple[Any, Any]:
     import shapely
 
     try:
@@ -184,5 +207,4 @@ def _from_gis(path: Path, content: bytes) -> list[Any]:
                 f"it has {len(layers)} layers ({', '.join(layers)}). Export the one that you mean"
             )
         about, _, shapes, _ = pyogrio.raw.read(content, layer=layers[0], columns=[])
-    check_crs(about["crs"])
-    return list(shapely.from_wkb(shapes))
+    return shapely.from_wkb(shapes), about["crs"]

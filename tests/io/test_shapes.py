@@ -120,7 +120,7 @@ def test_a_feature_inside_another_is_no_hole(tmp_path):
     [
         (geojson([OUTER], 3857), "Web Mercator"),
         (geojson([OUTER], 2277), "foot"),
-        (geojson([shapely.box(1, 58, 2, 59)]), "degrees"),
+        (geojson([shapely.box(1, 58, 2, 59)]), "degree. The top declares no"),
         (geojson([OUTER.centroid]), "loose points"),
         (geojson([]), "lines or polygons"),
         ('{"type": "Polygon"}', "not valid GeoJSON"),

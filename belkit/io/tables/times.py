@@ -74,7 +74,7 @@ class Clock:
 
 
 def is_dated(times: Any) -> bool:
-    return times.dtype.kind == "M"
+    return np.asarray(times).dtype.kind == "M"
 
 
 def as_times(given: Any) -> np.ndarray:
