@@ -16,19 +16,46 @@ class Decision:
 
     If the cap allows none, `feasible` is False and `best` is the safest. `table` has a row per alternative:
     expected, error (its standard error), margin (over the best of the other allowed ones), margin_error,
-    chance_best (of turning out the most valuable), chance_breach, excess (its mean) and allowed.
+    chance_best (of turning out the most valuable), chance_breach, chance_breach_error, excess (its mean) and
+    allowed.
     """
 
     best: Hashable
     index: int
     feasible: bool
     table: pd.DataFrame
+    cap: float | None = None
 
     @property
     def rivals(self) -> list[Hashable]:
-        """The allowed alternatives that trail the best by less than twice the error of that margin."""
-        close = self.table["allowed"] & (-self.table["margin"] <= 2 * self.table["margin_error"])
-        return [name for name in self.table.index[close] if name != self.best]
+        """The other alternatives that could be the choice, were a margin or a chance off by twice its error."""
+        table, doubtful = self.table, self.close_to_cap
+        close = table["allowed"] & (-table["margin"] <= 2 * table["margin_error"])
+        close |= table.index.isin(doubtful)
+        if self.best in doubtful:
+            chances = np.where(self._near_cap(), np.inf, table["chance_breach"])
+            close.iloc[int(_choose(table["expected"].values, chances, table["excess"].values, self.cap))] = (
+                True
+            )
+        return [name for name in table.index[close] if name != self.best]
+
+    @property
+    def close_to_cap(self) -> list[Hashable]:
+        """The alternatives whose chance of a breach is within twice its error of the cap, where that matters.
+
+        It matters for `best`, and for any that is worth more than all those that are surely allowed.
+        """
+        table, near = self.table, self._near_cap()
+        to_beat = table["expected"].to_numpy()[table["allowed"] & ~near].max(initial=-np.inf)
+        matters = (table["expected"] > to_beat) | (np.arange(len(table)) == self.index)
+        return list(table.index[near & matters])
+
+    def _near_cap(self) -> np.ndarray:
+        if self.cap is None or self.cap == 1:
+            return np.zeros(len(self.table), dtype=bool)
+        return (
+            abs(self.table["chance_breach"] - self.cap) < 2 * self.table["chance_breach_error"]
+        ).to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +79,13 @@ class InformationValue:
 
 
 def decide(
-    values: Any, breaches: Any = None, cap: float | None = None, *, excess: Any = None, refits: Any = None
+    values: Any,
+    breaches: Any = None,
+    cap: float | None = None,
+    *,
+    excess: Any = None,
+    refits: Any = None,
+    breach_error: Any = None,
 ) -> Decision:
     """Choose the alternative of highest expected value among those that are safe enough.
 
@@ -63,6 +96,7 @@ def decide(
         allowed, the least mean excess is chosen or, without it, the least chance. Value never breaks that tie.
     refits: (k, alternatives) expected values that scatter as much as the forecast behind `values` may err.
         That scatter is added to the errors, which are otherwise those of sampling alone.
+    breach_error: (alternatives,) the forecast's own standard error in the chance of a breach, added likewise.
 
     >>> decide(pd.DataFrame({"close": [1, 1], "extend": [0, 4]})).best
     'extend'
@@ -73,7 +107,11 @@ def decide(
         breaches, excess = (
             x.reindex(columns=names) if isinstance(x, pd.DataFrame) else x for x in (breaches, excess)
         )
+        breach_error = breach_error.reindex(names) if isinstance(breach_error, pd.Series) else breach_error
     broken = _breaches(breaches, "breaches", worth.shape, cap)
+    doubt = np.asarray(0.0 if breach_error is None else breach_error, dtype=float)
+    if doubt.shape not in {(), names.shape} or not (doubt >= 0).all():
+        raise ValueError(f"breach_error must be zero or more, for each of the {len(names)} alternatives.")
     harm, expected = _harm(broken, excess), worth.mean(axis=0)
     index = int(_choose(expected, broken.mean(axis=0), harm.mean(axis=0), cap))
     allowed = broken.mean(axis=0) <= (1 if cap is None else cap)
@@ -93,10 +131,11 @@ def decide(
         ),
         "chance_best": (winners / winners.sum(axis=1, keepdims=True)).mean(axis=0),
         "chance_breach": broken.mean(axis=0),
+        "chance_breach_error": np.hypot(standard_error(broken), doubt),
         "excess": harm.mean(axis=0),
         "allowed": allowed,
     }
-    return Decision(names[index], index, bool(allowed[index]), pd.DataFrame(columns, index=names))
+    return Decision(names[index], index, bool(allowed[index]), pd.DataFrame(columns, index=names), cap)
 
 
 def value_of_information(

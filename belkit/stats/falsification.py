@@ -4,12 +4,15 @@ The observation joins the noisy members in one pool, and every step treats all N
 true, its rank among them is therefore uniform, whatever the distribution and the number of values.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from belkit.stats.inputs import members, one_observation, require_share
+from belkit.stats.inputs import Members, members, one_observation, require_share
+from belkit.stats.labels import in_order_of
 from belkit.stats.noise import Noise, exact_scale
 from belkit.stats.steps import Pca
 
@@ -40,12 +43,16 @@ class Falsification(RankTest):
 
     `components` counts the leading components and `gaps` the unobserved values skipped.
     `outside_components` says that the distance comes from the misfit that those components leave.
+    `by_instrument` holds each instrument's p-value when tested alone, and `failed` names those to blame.
+    If the prior is falsified and none is named, the instruments contradict each other.
     """
 
     method: str
     components: int
     outside_components: bool
     gaps: int
+    by_instrument: pd.Series
+    failed: list[Hashable]
 
 
 def falsify(
@@ -54,6 +61,7 @@ def falsify(
     noise: Any = 0.0,
     seed: int = 0,
     *,
+    instruments: Any = None,
     method: str = "mahalanobis",
     variance: float = 0.9,
     level: float = 0.05,
@@ -64,6 +72,9 @@ def falsify(
     in the leading components, which hold `variance` of the signal; of the misfit outside them, the whole,
     the median and the worst run of neighbouring values; and the gap to the nearest members. A true prior is
     rejected with probability `level`. `noise` is a deviation in d's units, one per value, or a covariance.
+
+    `instruments` (p,) names each value's instrument. Each is then also tested alone, so that a survey of many
+    values cannot hide a failing gauge, and the tests share the one `level`.
     """
     if method not in METHODS:
         raise ValueError(f"method is {method!r}. Choose one of {', '.join(METHODS)}.")
@@ -73,28 +84,39 @@ def falsify(
     observed = one_observation(d_obs, prior, error)
     # A stream of its own: data made from the same seed must not be correlated with their noise.
     seen, rng = ~np.isnan(observed), np.random.default_rng([seed, 0xFA15])
-    pool = _whitened_pool(prior.values[:, seen], observed[seen], error.subset(seen), rng)
-    leading, rest, residual = _split(pool, variance)
-    inside = outside = _outlyingness(leading, method, rng)
-    if leading.shape[1] < pool.shape[1]:
-        outside = _on_scale_of(inside, rest)
-    if residual.any():
-        runs = [_worst_run(residual[:, order]) for order in _orders(prior.shape, seen)]
-        # A nonlinear prior leaves large residuals in a few values. The median sees past them.
-        for misfit in (np.max(runs, axis=0), np.median(np.abs(residual), axis=1)):
-            outside = np.maximum(outside, _on_scale_of(inside, misfit))
-    distances = np.maximum(inside, outside)
-    isolation = _isolation(pool, leading)
-    distances = np.maximum(distances, np.quantile(distances, 0.95) * isolation * (isolation > 1))
+    error, names = error.subset(seen), _instruments(instruments, prior, seen)
+    pool = np.vstack([prior.values[:, seen] + error.draw(rng, len(prior.values)), observed[seen]])
     # Only chance would rank an observation that every member gives.
-    if (prior.values[:, seen] == observed[seen]).all():
-        distances[-1] = 0
+    agreed = (prior.values[:, seen] == observed[seen]).all(axis=0)
+
+    def test(part: np.ndarray) -> tuple[np.ndarray, int, bool]:
+        among_all = np.zeros_like(seen)
+        among_all[seen] = part
+        whitened = _whitened(pool[:, part], error.subset(part), rng)
+        found = _distances(whitened, _orders(prior.shape, among_all), method, variance, rng)
+        found[0][-1] *= not agreed[part].all()
+        return found
+
+    distances, components, outside = test(np.ones(len(agreed), dtype=bool))
+    alone = {name: test(part)[0] if len(names) > 1 else distances for name, part in names.items()}
+    p_values = pd.Series(
+        {name: rank_test(x[-1], x[:-1], level).p_value for name, x in alone.items()}, dtype=float
+    )
+    if len(names) > 1:
+        surprises = np.array([_surprise(x) for x in (*alone.values(), distances)])
+        alone, distances = dict(zip(alone, surprises[:-1], strict=True)), surprises.max(axis=0)
+    verdict = rank_test(distances[-1], distances[:-1], level)
+    failed = [name for name, x in alone.items() if x[-1] > verdict.threshold]
+    if verdict.falsified and not failed:
+        failed = list(p_values.index[p_values <= level])
     return Falsification(
-        **vars(rank_test(distances[-1], distances[:-1], level)),
+        **vars(verdict),
         method=method,
-        components=leading.shape[1],
-        outside_components=bool(inside[-1] < outside[-1] == distances[-1]),
+        components=components,
+        outside_components=outside,
         gaps=int((~seen & ~prior.outside).sum()),
+        by_instrument=p_values,
+        failed=failed,
     )
 
 
@@ -111,10 +133,49 @@ def rank_test(distance: float, member_distances: np.ndarray, level: float) -> Ra
     return RankTest(bool(distance > threshold), p_value, float(distance), threshold, member_distances)
 
 
-def _whitened_pool(d: np.ndarray, observed: np.ndarray, noise: Noise, rng: np.random.Generator) -> np.ndarray:
-    """The noisy members and, last, the observation: centred, in units of the noise, (N + 1, p)."""
-    pool = np.vstack([d, observed])
-    pool[:-1] += noise.draw(rng, len(d))
+def _instruments(given: Any, d: Members, seen: np.ndarray) -> dict[Hashable, np.ndarray]:
+    """For each instrument that has readings, a mask of its own among the values `seen`."""
+    if given is None:
+        return {}
+    labels = in_order_of(d.labels, given, "d", "instruments", object).ravel()
+    if len(labels) != len(seen) or pd.isna(labels).any():
+        raise ValueError(f"instruments must hold a name for each of d's {len(seen)} values.")
+    codes, names = pd.factorize(labels[seen])
+    return {name: codes == code for code, name in enumerate(names)}
+
+
+def _distances(
+    pool: np.ndarray, orders: list[Any], method: str, variance: float, rng: np.random.Generator
+) -> tuple[np.ndarray, int, bool]:
+    """Each row's distance (n,), the number of leading components, and whether the last row's lies outside them."""
+    leading, rest, residual = _split(pool, variance)
+    inside = outside = _outlyingness(leading, method, rng)
+    if leading.shape[1] < pool.shape[1]:
+        outside = _on_scale_of(inside, rest)
+    if residual.any():
+        runs = [_worst_run(residual[:, order]) for order in orders]
+        # A nonlinear prior leaves large residuals in a few values. The median sees past them.
+        for misfit in (np.max(runs, axis=0), np.median(np.abs(residual), axis=1)):
+            outside = np.maximum(outside, _on_scale_of(inside, misfit))
+    distances = np.maximum(inside, outside)
+    isolation = _isolation(pool, leading)
+    distances = np.maximum(distances, np.quantile(distances, 0.95) * isolation * (isolation > 1))
+    return distances, leading.shape[1], bool(inside[-1] < outside[-1] == distances[-1])
+
+
+def _surprise(distances: np.ndarray) -> np.ndarray:
+    """One test's distances (n,) on a scale that all tests share: about -log of the chance of so large a one.
+
+    Ranks alone would tie every test's farthest row, and sizes alone would let the test with the heaviest
+    tail take all the false alarms. So this is the mean of the two, with sizes read as an exponential tail.
+    """
+    by_rank = -np.log(1 - np.searchsorted(np.sort(distances), distances) / len(distances))
+    by_size = _on_scale_of(by_rank, distances)
+    return (by_rank + by_size) / 2
+
+
+def _whitened(pool: np.ndarray, noise: Noise, rng: np.random.Generator) -> np.ndarray:
+    """The noisy members and, last, the observation (N + 1, p): centred, and in units of the noise."""
     # Exact values get the pool's own floor, the observation too, so that neither ties nor rounding decide a rank.
     exact, scale = noise.sd == 0, noise.sd.copy()
     scale[exact] = exact_scale(pool[:, exact])
@@ -154,12 +215,20 @@ def _orders(shape: tuple[int, ...], seen: np.ndarray) -> list[Any]:
 
 
 def _worst_run(residual: np.ndarray) -> np.ndarray:
-    """Each row's largest standardised sum over 1, 2, 4, ... neighbours: a spike, or one gauge adrift."""
-    worst = np.zeros(len(residual))
-    while residual.shape[1]:
-        worst = np.maximum(worst, np.abs(residual).max(axis=1))
-        residual = (residual[:, :-1:2] + residual[:, 1::2]) / np.sqrt(2)
-    return worst
+    """Each row's largest sum over 1, 2, 4, ... neighbours, or jump between two such: a spike, a drift or a step.
+
+    Each is measured by its size in the other rows, so values that the components fit badly hide no others.
+    """
+    n, p = residual.shape
+    totals, worst = np.cumsum(np.c_[np.zeros(n), residual], axis=1), np.zeros(n)
+    for width in 2 ** np.arange(p.bit_length()):
+        stride = max(width // 4, 1)
+        sums = (totals[:, width::stride] - totals[:, :-width:stride]) / np.sqrt(width)
+        jumps = (sums[:, width // stride :] - sums[:, : -width // stride]) / np.sqrt(2)
+        for squares in (sums**2, jumps**2):
+            others = (squares.sum(axis=0) - squares) / (n - 1)
+            worst = np.maximum(worst, (squares / np.maximum(others, 1)).max(axis=1, initial=0))
+    return np.sqrt(worst)
 
 
 def _isolation(pool: np.ndarray, leading: np.ndarray) -> np.ndarray:

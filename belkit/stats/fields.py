@@ -1,13 +1,16 @@
 """Fields as parameters, and DF-SMD's update of them (direct forecasting on a sequential model decomposition)."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from belkit.stats.folds import folds, originals
-from belkit.stats.inputs import Noise, members, one_observation, paired
+from belkit.stats.inputs import members, one_observation, paired
+from belkit.stats.noise import Noise
+from belkit.stats.scenarios import update_within
 from belkit.stats.sensitivity import dgsa
 from belkit.stats.steps import Cca, Pca
 
@@ -74,9 +77,12 @@ class SequentialUpdate:
     focus: np.ndarray | None = None
     seed: int = 0
 
-    def fit(self, d: Any, fields: dict[str, Any]) -> Self:
-        """Learn from noise-free data (N, p) and fields (N, cells), in the order in which to condition them."""
-        self._d = members(d, "d")
+    def fit(self, d: Any, fields: dict[str, Any], scenarios: Any = None) -> Self:
+        """Learn from noise-free data (N, p) and fields (N, cells), in the order in which to condition them.
+
+        `scenarios` (N, choices) are the codes of the members' options: see `scenarios.update_within`.
+        """
+        self._d, self._scenarios = members(d, "d"), None if scenarios is None else np.asarray(scenarios)
         self._fields = {
             name: paired(self._d, values, ("d", name))[1].values for name, values in fields.items()
         }
@@ -84,16 +90,16 @@ class SequentialUpdate:
         whitened = self._noise.whiten(self._d.values)
         pca = Pca.fit(whitened)
         self._data = pca.leading(int(np.clip((pca.variances > 0.5).sum(), 1, len(whitened) // 16)))
-        self._x = self._data.transform(whitened) + rng.standard_normal(
-            (len(whitened), len(self._data.variances))
-        )
+        self._clean = self._data.transform(whitened)
+        self._x = self._clean + rng.standard_normal(self._clean.shape)
 
         reduced = ReducedFields.fit(self._fields, self.focus)
         self.parameters_ = reduced.parameters(self.variance)
         self._patterns = {name: reduced.patterns(name, self.variance) for name in fields}
         self._field_of = np.repeat(np.arange(len(fields)), [len(each) for each in self._patterns.values()])
         self._fold = folds(originals(self._d.values, self.parameters_.to_numpy()), _FOLDS, rng)
-        self._slopes = np.array([self._regress(self._fold != fold) for fold in range(_FOLDS)])
+        trains, parameters = self._fold != np.arange(_FOLDS)[:, None], self.parameters_.to_numpy()
+        self._slopes = np.array([self._regress(self._x[train], parameters[train]) for train in trains])
         self.picked_ = pd.Series(self._slopes.any(axis=1).mean(axis=0), self.parameters_.columns)
 
         kept = self.parameters_.to_numpy()[:, self.picked_ >= min(0.5, self.picked_.max())]
@@ -113,23 +119,43 @@ class SequentialUpdate:
 
     def posterior_parameters(self, d_obs: Any) -> pd.DataFrame:
         """`parameters_`, conditioned."""
-        misfit, moves = self.project(d_obs)[0] - self._x, np.empty(self.parameters_.shape)
-        for fold, slopes in enumerate(self._slopes):
-            moves[self._fold == fold] = misfit[self._fold == fold] @ slopes
-        return self.parameters_ + moves
+        return pd.DataFrame(self._conditioned(d_obs)[0], columns=self.parameters_.columns)
 
     def sample(self, d_obs: Any) -> dict[str, np.ndarray]:
-        """One posterior realisation of every field for each member, (N, cells)."""
-        moves = (self.posterior_parameters(d_obs) - self.parameters_).to_numpy()
-        patterns = enumerate(self._patterns.items())
-        return {
-            name: self._fields[name] + moves[:, self._field_of == k] @ pattern
-            for k, (name, pattern) in patterns
+        """N posterior realisations of every field, (N, cells), and their codes as "scenarios" if there are any."""
+        parameters, codes, parents = self._conditioned(d_obs)
+        moves = parameters - self.parameters_.to_numpy()[parents]
+        fields = {
+            name: self._fields[name][parents] + moves[:, self._field_of == k] @ pattern
+            for k, (name, pattern) in enumerate(self._patterns.items())
         }
+        return fields if codes is None else fields | {"scenarios": codes}
 
-    def _regress(self, train: np.ndarray) -> np.ndarray:
+    def _conditioned(self, d_obs: Any) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+        """The posterior's parameters, its scenarios, and the member that each row descends from."""
+        observed, parameters = self.project(d_obs)[0], self.parameters_.to_numpy()
+        if self._scenarios is not None:
+            rng = np.random.default_rng([self.seed, 0x53E])
+            move = partial(self._moved, rng=rng)
+            return update_within(parameters, observed - self._clean, self._scenarios, move, rng)
+        moves = np.empty(parameters.shape)
+        for fold, slopes in enumerate(self._slopes):
+            moves[self._fold == fold] = (observed - self._x[self._fold == fold]) @ slopes
+        return parameters + moves, None, np.arange(len(moves))
+
+    def _moved(
+        self, parameters: np.ndarray, misfit: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The `rows` of one scenario's `parameters`, moved by regressions on that scenario alone."""
+        x, fold = rng.standard_normal(misfit.shape) - misfit, rng.permutation(len(misfit)) % _FOLDS
+        moved, innovation = parameters[rows], misfit[rows] + rng.standard_normal(misfit[rows].shape)
+        for number in np.unique(fold[rows]):
+            train, own = fold != number, fold[rows] == number
+            moved[own] += innovation[own] @ self._regress(x[train], parameters[train])
+        return moved
+
+    def _regress(self, x: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         """Slopes (data scores, P), through the chain of fields; zero for parameters that were not picked."""
-        x, parameters = self._x[train], self.parameters_.to_numpy()[train]
         picked = _screen(parameters, x, self.seed)
         slopes = np.zeros((x.shape[1], len(picked)))
         for field in np.unique(self._field_of[picked]):

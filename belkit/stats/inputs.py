@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,18 @@ import pandas as pd
 from belkit.markers import markers, padding, suspect_columns
 from belkit.messages import few
 from belkit.stats.labels import axes, indexes, match, series
-from belkit.stats.noise import Noise
 
 MIN_MEMBERS = 20
+
+
+class Deviations(Protocol):
+    """What the checks of an observation need of its noise: see `noise.Noise`."""
+
+    @property
+    def sd(self) -> np.ndarray: ...
+
+    @property
+    def scale(self) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +130,7 @@ def member_order(first: pd.Index | int, second: Members, names: tuple[str, str])
     return match(first, second.names, *names, what="member names")
 
 
-def observations(d_obs: Any, d: Members, noise: Noise) -> tuple[np.ndarray, bool]:
+def observations(d_obs: Any, d: Members, noise: Deviations) -> tuple[np.ndarray, bool]:
     """Observations as (m, p) in the order of `d`'s values, and whether a single one was given.
 
     Gaps stay NaN, for the caller to skip. So do values where `d` is `outside`.
@@ -149,7 +158,7 @@ def observations(d_obs: Any, d: Members, noise: Noise) -> tuple[np.ndarray, bool
     return observed, single
 
 
-def one_observation(d_obs: Any, d: Members, noise: Noise) -> np.ndarray:
+def one_observation(d_obs: Any, d: Members, noise: Deviations) -> np.ndarray:
     """`observations`, where only one makes sense: (p,)."""
     observed = observations(d_obs, d, noise)[0]
     if len(observed) > 1:
@@ -157,7 +166,7 @@ def one_observation(d_obs: Any, d: Members, noise: Noise) -> np.ndarray:
     return observed[0]
 
 
-def within_reach(observed: np.ndarray, d: Members, noise: Noise) -> np.ndarray:
+def within_reach(observed: np.ndarray, d: Members, noise: Deviations) -> np.ndarray:
     """`observed` (m, p), clipped to what could be a measurement of the same thing as `d`.
 
     That is five of the prior's ranges beyond its extremes: about 30 standard deviations, if Gaussian.
@@ -183,7 +192,7 @@ def _allowance_for_tails(values: np.ndarray, most: float) -> np.ndarray:
     return np.where((low >= 0) & (high <= 1) & (most <= 30), np.minimum(allowance, 1), allowance)
 
 
-def _refuse_fraction_for_percent(observed: np.ndarray, d: Members, noise: Noise) -> None:
+def _refuse_fraction_for_percent(observed: np.ndarray, d: Members, noise: Deviations) -> None:
     """Too small a unit leaves an observation near zero, which may be within a range of the prior's extremes."""
     low, high = d.values.min(axis=0), d.values.max(axis=0)
     shrunk = (np.abs(observed) + 5 * noise.sd < np.maximum(low, -high) / 5) & (observed != 0)
@@ -197,7 +206,7 @@ def _refuse_fraction_for_percent(observed: np.ndarray, d: Members, noise: Noise)
                 )
 
 
-def _refuse_impossible(observed: np.ndarray, d: Members, noise: Noise) -> None:
+def _refuse_impossible(observed: np.ndarray, d: Members, noise: Deviations) -> None:
     impossible = np.argwhere(np.abs(observed - within_reach(observed, d, noise)) > 0)
     if len(impossible):
         row, column = impossible[0]

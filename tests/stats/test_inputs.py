@@ -5,7 +5,8 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from belkit.stats.inputs import Noise, failed_members, members, observations, paired
+from belkit.stats.inputs import failed_members, members, observations, paired
+from belkit.stats.noise import Noise
 
 TIMES = [1.0, 2.0, 3.0, 4.0]
 
