@@ -59,6 +59,33 @@ def align(source: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
     return as_map(values, like.x.values, like.y.values).rename(source.name)
 
 
+def upright(top: xr.DataArray) -> xr.DataArray:
+    """An evenly spaced map as (y, x) with both rising: itself, if it is that already."""
+    if not isinstance(top, xr.DataArray) or set(top.dims) != {"x", "y"} or not {"x", "y"} <= set(top.coords):
+        raise ValueError("top must be a map with coordinates x and y, as read_map returns.")
+    if top.size < 2:
+        raise ValueError("top needs at least two cells, to tell their size.")
+    for axis in ("x", "y"):
+        steps = np.diff(top[axis].values)
+        if steps.size and not (steps[0] != 0 and np.ptp(steps) <= 1e-3 * abs(steps[0])):
+            raise ValueError(f"The top's cells must be evenly spaced, but along {axis} they are not.")
+        if steps.size and steps[0] < 0:
+            top = top.isel({axis: slice(None, None, -1)})
+    return top if top.dims == ("y", "x") else top.transpose("y", "x")
+
+
+def values_on(values: float | xr.DataArray | np.ndarray, top: xr.DataArray, name: str) -> np.ndarray:
+    """A number, an array or a map as an array on the grid of `top`."""
+    if isinstance(values, xr.DataArray) and values.ndim:
+        same = values.dims == top.dims and all(
+            axis in values.indexes and values.indexes[axis].equals(top.indexes[axis]) for axis in "xy"
+        )
+        values = values.values if same else align(values.rename(name), top).values
+    if np.shape(values) not in ((), top.shape):
+        raise ValueError(f"{name} has shape {np.shape(values)}, but the top has {top.shape}.")
+    return np.broadcast_to(np.asarray(values, float), top.shape)
+
+
 def coarsen(source: xr.DataArray, factor: int) -> xr.DataArray:
     """Means over blocks of factor x factor cells. A block that is less than half filled is outside."""
     if factor < 1 or factor != int(factor):

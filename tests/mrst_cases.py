@@ -2,10 +2,13 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 
 import belkit as bk
 from belkit.flow.model import Fault
+from belkit.flow.simulation import follow
+from belkit.grids import as_map
 
 CASES = ["slope", "domes", "utsira", "domes_pt", "utsira_pt"]
 FLUIDS = [
@@ -15,6 +18,13 @@ FLUIDS = [
     "brine_viscosity",
     "residual_brine",
     "residual_co2",
+]
+MORE = [
+    "co2_compressibility",
+    "brine_compressibility",
+    "entry_pressure",
+    "pore_size_index",
+    "corey_exponents",
 ]
 
 
@@ -30,7 +40,7 @@ def _read(folder):
 def load_case(folder):
     """The arguments of `simulate`, MRST's inventory and its well cell."""
     case, rock, inputs = _read(folder)
-    inputs["aquifer"] = bk.Aquifer(*rock, compressibility=0, open_holes=True)
+    inputs["aquifer"] = bk.Aquifer(*rock, compressibility=0, open_holes=True, beyond=0)
     inputs["fluids"] = bk.Fluids(
         *(case[name] for name in FLUIDS),
         dissolution_rate=case.get("dissolution", {}).get("rate_kg_per_m2_pore_area_per_year", 0),
@@ -46,16 +56,34 @@ def load_opm_case(folder):
     case, rock, inputs = _read(folder)
     closed = [(-1e9, 1e9, -1e9, 1e9)] if case["boundary"] == "closed" else []
     faults = [Fault(**fault) for fault in case["faults"]]
-    inputs["aquifer"] = bk.Aquifer(*rock, closed, case["rock_compressibility"], faults)
-    more = [
-        "co2_compressibility",
-        "brine_compressibility",
-        "entry_pressure",
-        "pore_size_index",
-        "corey_exponents",
-    ]
-    inputs["fluids"] = bk.Fluids(**{name: case[name] for name in FLUIDS + more})
+    inputs["aquifer"] = bk.Aquifer(*rock, closed, case["rock_compressibility"], faults, beyond=0)
+    inputs["fluids"] = bk.Fluids(**{name: case[name] for name in FLUIDS + MORE})
     return inputs, case
+
+
+def radial_case(folder, cell, offset=(0, 0), width=15_000):
+    """The arguments of `follow` for one of OPM Flow's runs on rings, with the well at the origin, and its history."""
+    case, history = json.loads((folder / "case.json").read_text()), pd.read_csv(folder / "history.csv")
+    count = round(width / cell) // 2 * 2 + 1
+    x, y = (cell * (np.arange(count) - count // 2 - shift) for shift in offset)
+    rock = [case[name] for name in ("thickness", "porosity", "permeability")]
+    top, years = as_map(np.full((count, count), case["top"]), x, y), history["year"].to_numpy()
+    inputs = {
+        "aquifer": bk.Aquifer(top, *rock, compressibility=case["rock_compressibility"]),
+        "wells": [
+            bk.Well(0, 0, history["rate"].tolist(), np.diff(years, prepend=0), radius=case["well_radius"])
+        ],
+        "fluids": bk.Fluids(**{name: case[name] for name in FLUIDS + MORE}),
+    }
+    return inputs | {"years": years, "with_pressure": years < 0}, history
+
+
+def radial_errors(folder, cell, offset=(0, 0), refine=1):
+    """The errors (years, 2) in the bore and 5 km from it, as shares of their peaks."""
+    inputs, history = radial_case(folder, cell, offset)
+    run = follow(**inputs, refine=refine, gauges=[(4000, 3000)])
+    expected = history[["bore", "at_5_km"]].to_numpy()
+    return (np.hstack([run.well_pressure, run.gauge_pressure]) - expected) / expected.max(axis=0)
 
 
 def opm_errors(folder, **changes):

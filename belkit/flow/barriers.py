@@ -1,11 +1,15 @@
 """What hinders flow through the sides of cells: closed boundaries, holes, pinch-outs and faults."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from belkit.flow.model import Aquifer
+Box = tuple[float, float, float, float]
+Line = Sequence[Sequence[float]] | np.ndarray
+
+SIDES = "west", "east", "south", "north"
+OUTWARD = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]])
 
 
 def around(values: np.ndarray, inside: np.ndarray, beyond: float) -> np.ndarray:
@@ -15,55 +19,100 @@ def around(values: np.ndarray, inside: np.ndarray, beyond: float) -> np.ndarray:
     return np.stack([side[inside] for side in shifted], axis=1)
 
 
-def multipliers(aquifer: "Aquifer", pinched: np.ndarray) -> np.ndarray:
-    """The factor on the transmissibility of each cell's sides, (cells, 4). 0 is sealed."""
-    from scipy import ndimage
+class Layout(NamedTuple):
+    """Where an aquifer's cells lie. Arrays over their sides are (cells, 4), in the order of SIDES."""
 
-    inside, (xs, ys), (dx, dy) = aquifer.inside, aquifer.axes, aquifer.spacing
-    sealing = pinched
-    if not aquifer.open_holes:
-        unmapped = ndimage.label(np.pad(~(inside | pinched), 1, constant_values=True))[0]
-        sealing = ~inside & (unmapped[1:-1, 1:-1] != unmapped[0, 0])
-    factors = np.where(around(sealing, inside, False), 0.0, 1.0)
-    boundary = ~around(inside, inside, False)
+    inside: np.ndarray  # (y, x)
+    origin: np.ndarray  # the centre of the map's south-west cell
+    spacing: np.ndarray  # (dx, dy)
 
-    for box in aquifer.closed:
-        cell, side = np.nonzero(boundary)
-        x = xs[aquifer.positions[cell, 1]] + dx * np.array([-0.5, 0.5, 0, 0])[side]
-        y = ys[aquifer.positions[cell, 0]] + dy * np.array([0, 0, -0.5, 0.5])[side]
-        within = (box[0] <= x) & (x <= box[1]) & (box[2] <= y) & (y <= box[3])
-        if not within.any():
-            raise ValueError(
-                f"The closed box {list(box)} touches no boundary, so it would seal nothing. The boundary spans x "
-                f"{x.min():.7g} to {x.max():.7g} and y {y.min():.7g} to {y.max():.7g}, and a box is (x_min, x_max, "
-                "y_min, y_max). A barrier within the aquifer is a fault."
-            )
-        factors[cell[within], side[within]] = 0
+    @property
+    def centres(self) -> np.ndarray:
+        return self.origin + self.spacing * np.argwhere(self.inside)[:, ::-1]
 
-    for fault in aquifer.faults:
-        points = np.asarray(fault.points, float)
-        line = _nudge((points - [xs[0], ys[0]]) / [dx, dy])
-        along_x, along_y = _crossings(line, *inside.shape), _crossings(line[:, ::-1], *inside.shape[::-1]).T
-        cut = np.stack([along_x[:, :-1], along_x[:, 1:], along_y[:-1], along_y[1:]], axis=-1)[inside]
-        cut &= ~boundary
-        if not cut.any():
-            raise ValueError(
-                f"The fault from {points[0].tolist()} to {points[-1].tolist()} passes between no two of the aquifer's "
-                f"cells, so it would do nothing. Cells are {dx:g} by {dy:g} m, on a map that spans x {xs[0]:.7g} "
-                f"to {xs[-1]:.7g} and y {ys[0]:.7g} to {ys[-1]:.7g}."
-            )
-        factors[cut] *= fault.multiplier
-    return factors
+    @property
+    def boundary(self) -> np.ndarray:
+        """The sides that have no cell behind them."""
+        return ~around(self.inside, self.inside, False)
+
+    @property
+    def rectangle(self) -> np.ndarray:
+        """The sides on the map's edge."""
+        return around(np.zeros_like(self.inside), self.inside, True)
+
+    def sealed(self, pinched: np.ndarray, open_holes: bool, closed: Sequence[Box]) -> np.ndarray:
+        """The sides of the boundary that let nothing through."""
+        from scipy import ndimage
+
+        sealing = pinched
+        if not open_holes:
+            unmapped = ndimage.label(np.pad(~(self.inside | pinched), 1, constant_values=True))[0]
+            sealing = ~self.inside & (unmapped[1:-1, 1:-1] != unmapped[0, 0])
+        sealed = around(sealing, self.inside, False)
+        for box in closed:
+            cell, side = np.nonzero(self.boundary)
+            x, y = (self.centres[cell] + OUTWARD[side] * self.spacing / 2).T
+            within = (box[0] <= x) & (x <= box[1]) & (box[2] <= y) & (y <= box[3])
+            if not within.any():
+                raise ValueError(
+                    f"The closed box {list(box)} touches no boundary, so it would seal nothing. The boundary spans x "
+                    f"{x.min():.7g} to {x.max():.7g} and y {y.min():.7g} to {y.max():.7g}, and a box is (x_min, x_max, "
+                    "y_min, y_max). A barrier within the aquifer is a fault."
+                )
+            sealed[cell[within], side[within]] = True
+        return sealed
+
+    def cut(self, line: Line) -> np.ndarray:
+        """The sides between two cells whose centres a line separates."""
+        line, shape = self._nudged(line), self.inside.shape
+        along_x, along_y = _crossings(line, *shape), _crossings(line[:, ::-1], *shape[::-1]).T
+        cut = np.stack([along_x[:, :-1], along_x[:, 1:], along_y[:-1], along_y[1:]], axis=-1)
+        return cut[self.inside] & ~self.boundary
+
+    def separates(self, line: Line, point: Any, others: np.ndarray) -> np.ndarray:
+        """Whether the straight way from a point to each of the others (n, 2) ends on the line's far side."""
+        line = self._nudged(line) - (point - self.origin) / self.spacing
+        first, last, way = line[:-1], line[1:], ((others - point) / self.spacing)[:, None]
+        straddles_way = (_cross(way, first) > 0) != (_cross(way, last) > 0)
+        straddles_line = (_cross(last - first, -first) > 0) != (_cross(last - first, way - first) > 0)
+        return (straddles_way & straddles_line).sum(axis=1) % 2 == 1
+
+    def boxes(self) -> np.ndarray:
+        """The cells as shapely polygons."""
+        import shapely
+
+        return shapely.box(*(self.centres - self.spacing / 2).T, *(self.centres + self.spacing / 2).T)
+
+    def ground(self, lines: Sequence[Line]) -> np.ndarray:
+        """As `boxes`, but of a cell that the lines split only the part that holds its centre."""
+        import shapely
+
+        boxes, centres = self.boxes(), shapely.points(self.centres)
+        cuts = shapely.MultiLineString([self.origin + self.spacing * self._nudged(line) for line in lines])
+        shapely.prepare(cuts)
+        for cell in np.flatnonzero(shapely.intersects(cuts, boxes)):
+            parts = shapely.get_parts(shapely.polygonize([shapely.union(boxes[cell].boundary, cuts)]))
+            boxes[cell] = parts[shapely.distance(parts, centres[cell]).argmin()] & boxes[cell]
+        return boxes
+
+    def _nudged(self, points: Line) -> np.ndarray:
+        """A line in (column, row), off the cells' centres, and a little longer so that it reaches those at its ends."""
+        line = (np.asarray(points, float) - self.origin) / self.spacing
+        line = line[np.append(True, np.diff(line, axis=0).any(axis=1))]
+        if len(line) > 1 and (line[0] != line[-1]).any():
+            outward = line[[0, -1]] - line[[1, -2]]
+            tips = line[[0, -1]] + 1e-4 * outward / np.hypot(*outward.T)[:, None]
+            line = np.vstack([tips[0], line, tips[1]])
+        return line + 1e-7 * np.array([np.pi, 1])
 
 
-def _nudge(line: np.ndarray) -> np.ndarray:
-    """Move a line off the cells' centres, and lengthen it a little so that it still reaches those at its ends."""
-    line = line[np.append(True, np.diff(line, axis=0).any(axis=1))]
-    if len(line) > 1:
-        outward = line[[0, -1]] - line[[1, -2]]
-        tips = line[[0, -1]] + 1e-4 * outward / np.hypot(*outward.T)[:, None]
-        line = np.vstack([tips[0], line, tips[1]])
-    return line + 1e-7 * np.array([np.pi, 1])
+def rescaled(multiplier: Any, ratio: Any) -> np.ndarray:
+    """The multiplier that resists as much on cells `ratio` times as wide. It adds 1 / multiplier - 1 cells of rock."""
+    return multiplier * ratio / (1 + multiplier * (ratio - 1))
+
+
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
 
 
 def _crossings(line: np.ndarray, rows: int, columns: int) -> np.ndarray:

@@ -5,6 +5,8 @@ from functools import cache
 
 import numpy as np
 
+from belkit.flow.model import PRESSURE_STEPS
+
 KELVIN = 273.15
 TEMPERATURE_RANGE = 0.0, 250.0  # C
 PRESSURE_RANGE = 0.1, 150.0  # MPa
@@ -55,6 +57,16 @@ class Co2Table:
                 )
         return self._look_up(0, temperature, pressure), self._look_up(1, temperature, pressure)
 
+    def properties(self, temperature: np.ndarray, pressure: np.ndarray) -> dict[str, np.ndarray]:
+        """The keywords of `Fluids` for cells at temperatures in C and initial pressures in MPa.
+
+        The compressibility is (steps, cells), so that density follows the table as the pressure rises.
+        """
+        density, viscosity = self(temperature, pressure)
+        raised = self._look_up(0, temperature, np.add.outer(PRESSURE_STEPS / 1e6, pressure))
+        compressibility = (np.diff(np.log(raised), axis=0).T / np.diff(PRESSURE_STEPS)).T.clip(0)
+        return {"co2_density": density, "co2_viscosity": viscosity, "co2_compressibility": compressibility}
+
     def compressibility(self, temperature: np.ndarray, pressure: np.ndarray) -> np.ndarray:
         """Isothermal compressibility (1/Pa) at temperatures in C and pressures in MPa, without condensation.
 
@@ -72,4 +84,6 @@ class Co2Table:
         row = (temperature / TEMPERATURE_RANGE[1]) ** (1 / 1.5) * (_SIZE - 1)
         offset = np.log(pressure * 1e6) - np.interp(row, np.arange(_SIZE), self.line)
         column = (np.arcsinh(offset / _WIDTH) / _REACH + 1) / 2 * (_SIZE - 1)
-        return np.exp(map_coordinates(self.logs[which], [row, column], order=1, mode="nearest"))
+        return np.exp(
+            map_coordinates(self.logs[which], np.broadcast_arrays(row, column), order=1, mode="nearest")
+        )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from belkit.flow.compiler import compiled, inlined
-from belkit.flow.model import GRAVITY, Fluids
+from belkit.flow.model import GRAVITY, PRESSURE_STEPS, Fluids
 
 _TABLE_SIZE = 512
 # CO2 is compressed to at most this share of the brine's density, and expands at most e^3 times.
@@ -15,7 +15,7 @@ _DENSEST, _MOST_EXPANSION = 0.98, 3.0
 class State(NamedTuple):
     """The cells of a padded grid, row by row, so that loops over them vectorise.
 
-    CO2 that leaks collects in the cells outside the aquifer, and what goes up legacy wells in cell 0.
+    CO2 that leaks collects in the cells outside the map's aquifer, and what goes up legacy well i in cell i.
     Arrays are (cells,), or (2, cells) for each cell's faces to the east and north.
     """
 
@@ -36,7 +36,8 @@ class State(NamedTuple):
     co2_mobility: np.ndarray  # per metre
     brine_mobility: np.ndarray  # per metre
     initial_density: np.ndarray
-    compressibility: np.ndarray
+    compressibility: np.ndarray  # (the maps' cells, 1 or the intervals between PRESSURE_STEPS) CO2's
+    parent: np.ndarray  # the maps' cell
     transmissibility: np.ndarray  # (2, cells) m3 s/year
     rise: (
         np.ndarray
@@ -144,14 +145,25 @@ def settle(s: State, start: int, stop: int) -> None:
                 _set_mobilities(s, cell, *profile)
 
 
+@inlined
+def _compression(s: State, cell: int, pressure: float) -> tuple[float, float]:
+    """The log of the factor by which CO2's density has grown at this overpressure, and its slope."""
+    row, step, growth = s.parent[cell], 0, 0.0
+    while step + 1 < s.compressibility.shape[1] and pressure > PRESSURE_STEPS[step + 1]:
+        growth += s.compressibility[row, step] * (PRESSURE_STEPS[step + 1] - PRESSURE_STEPS[step])
+        step += 1
+    return growth + s.compressibility[row, step] * (pressure - PRESSURE_STEPS[step]), s.compressibility[
+        row, step
+    ]
+
+
 @compiled
 def compress(s: State, cells: np.ndarray, pressure: np.ndarray) -> None:
     """Bring these cells' pore volume, densities and storage to this overpressure."""
     for cell in cells:
         brine = s.brine_density * np.exp(min(max(s.brine_compressibility * pressure[cell], 0.0), 0.1))
-        density = s.initial_density[cell] * np.exp(
-            max(s.compressibility[cell] * pressure[cell], -_MOST_EXPANSION)
-        )
+        growth, compressibility = _compression(s, cell, pressure[cell])
+        density = s.initial_density[cell] * np.exp(max(growth, -_MOST_EXPANSION))
         s.density[cell] = min(density, max(_DENSEST * brine, s.initial_density[cell]))
         pore_area = s.pore_area[cell] * np.exp(min(max(s.rock_compressibility * pressure[cell], -1.0), 1.0))
         s.capacity[cell], s.buoyancy[cell] = pore_area * s.density[cell], (brine - s.density[cell]) * GRAVITY
@@ -159,7 +171,7 @@ def compress(s: State, cells: np.ndarray, pressure: np.ndarray) -> None:
         co2 = min(s.mass[cell] / s.density[cell], pores)
         s.storage[cell] = pores * s.rock_compressibility + (pores - co2) * s.brine_compressibility
         if density == s.density[cell]:
-            s.storage[cell] += co2 * s.compressibility[cell]
+            s.storage[cell] += co2 * compressibility
         settle(s, cell, cell + 1)
 
 

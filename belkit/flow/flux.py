@@ -7,9 +7,14 @@ import numpy as np
 from belkit.flow.columns import State
 from belkit.flow.compiler import compiled, inlined
 
-# `intake` is the transmissibility from the cell to the well, per metre of the aquifer's thickness.
+# One row for each cell that feeds a well. `intake` is the transmissibility from the cell to the well, per metre of
+# the aquifer's thickness. `co2`, `brine` and `lift` are what `legacy_flow` last gave the pressure equation.
 LEGACY_WELL = np.dtype(
-    [("cell", "u8")] + [(name, "f8") for name in ("transmissibility", "intake", "length", "overpressure")]
+    [("cell", "u8"), ("number", "i8")]
+    + [
+        (name, "f8")
+        for name in ("transmissibility", "intake", "length", "overpressure", "co2", "brine", "lift")
+    ]
 )
 
 
@@ -112,11 +117,12 @@ def linearise(s: State, flux: np.ndarray, pressure: np.ndarray, equation: Equati
             drift[axis, a], co2_share[axis, a] = co2 * drive, co2 / (co2 + brine + 1e-30)
             motion += co2_share[axis, a] * (abs(total) + abs(drive) * brine)
             donor, receiver = (a, b) if forward else (b, a)
-            source[receiver] += abs(co2 * push) * (s.density[donor] / s.density[receiver] - 1)
+            if s.pore_area[receiver] > 0:
+                source[receiver] += abs(co2 * push) * (s.density[donor] / s.density[receiver] - 1)
     for cell in range(width, len(source)):
         source[cell] += drift[0, cell - 1] - drift[0, cell] + drift[1, cell - width] - drift[1, cell]
     for well in s.legacy_wells:
-        co2, brine, lift = legacy_flow(s, well)
-        drain[well.cell] += co2 + brine
-        source[well.cell] -= co2 * lift
+        well.co2, well.brine, well.lift = legacy_flow(s, well)
+        drain[well.cell] += well.co2 + well.brine
+        source[well.cell] -= well.co2 * well.lift
     return motion

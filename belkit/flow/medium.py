@@ -7,14 +7,14 @@ import numpy as np
 from belkit.flow.columns import State, compress, tabulate_fringe
 from belkit.flow.flux import LEGACY_WELL
 from belkit.flow.mesh import Mesh
-from belkit.flow.model import Fluids
+from belkit.flow.model import PRESSURE_STEPS, Aquifer, Fluids
 
 M2_PER_MILLIDARCY = 9.869233e-16
 SECONDS_PER_YEAR = 365.2425 * 86400
 
 
-def fill_with_brine(mesh: Mesh, fluids: Fluids, order: int) -> State:
-    """The state before injection."""
+def fill_with_brine(mesh: Mesh, fluids: Fluids, order: int) -> tuple[State, np.ndarray]:
+    """The state before injection, and each cell's permeability times thickness."""
     aquifer, size = mesh.aquifer, mesh.padded.size
     density = aquifer.cells(fluids.co2_density, "co2_density")
     thickness, porosity, permeability = (
@@ -23,7 +23,6 @@ def fill_with_brine(mesh: Mesh, fluids: Fluids, order: int) -> State:
     )
     permeability *= M2_PER_MILLIDARCY * SECONDS_PER_YEAR
     viscosity = mesh.from_map_cells(aquifer.cells(fluids.co2_viscosity, "co2_viscosity"))
-    compressibility = aquifer.cells(fluids.co2_compressibility, "co2_compressibility", zero_allowed=True)
 
     def on_grid(values: np.ndarray | float, outside: float = 0.0) -> np.ndarray:
         grid = np.full(size, outside)
@@ -33,7 +32,9 @@ def fill_with_brine(mesh: Mesh, fluids: Fluids, order: int) -> State:
     # The limiter does not look through a fault or a sealed boundary.
     clear = (mesh.multipliers == 1) & (order == 2)
     end_point = 1 if fluids.entry_pressure else 1 - fluids.residual_brine
-    transmissibility, rise = _connect(mesh, permeability * thickness)
+    flow_capacity = permeability * thickness
+    transmissibility, rise = _connect(mesh, flow_capacity)
+    mesh.surround.connect(on_grid(flow_capacity), transmissibility, rise)
     zeros = "mass", "h_max", "dissolved", "h", "layer", "head", "buoyancy", "storage", "injection"
     plain: dict[str, Any] = {name: np.zeros(size) for name in zeros}
     plain |= {name: float(getattr(fluids, name)) for name in State._fields if hasattr(fluids, name)}
@@ -47,7 +48,8 @@ def fill_with_brine(mesh: Mesh, fluids: Fluids, order: int) -> State:
         co2_mobility=on_grid(end_point / (thickness * viscosity)),
         brine_mobility=on_grid(1 / thickness, 1.0) / fluids.brine_viscosity,
         initial_density=on_grid(np.minimum(mesh.from_map_cells(density), density.max())),
-        compressibility=on_grid(mesh.from_map_cells(compressibility)),
+        compressibility=_co2_compressibility(aquifer, fluids),
+        parent=on_grid(mesh.parent).astype(np.uint32),
         transmissibility=transmissibility,
         rise=rise,
         limited=np.array([on_grid(clear[:, side] & clear[:, side + 1]) for side in (0, 2)]),
@@ -57,7 +59,19 @@ def fill_with_brine(mesh: Mesh, fluids: Fluids, order: int) -> State:
         rock_compressibility=float(aquifer.compressibility),
     )
     compress(state, mesh.sites, np.zeros(size))
-    return state
+    rings, cell_area = mesh.surround, np.prod(aquifer.spacing) / mesh.refine**2
+    state.storage[rings.sites] = rings.spread(state.storage / cell_area) * rings.areas[rings.sites]
+    return state, flow_capacity
+
+
+def _co2_compressibility(aquifer: Aquifer, fluids: Fluids) -> np.ndarray:
+    given = fluids.co2_compressibility
+    maps = np.asarray(given) if np.ndim(given) == 3 else [given]
+    if len(maps) not in (1, PRESSURE_STEPS.size - 1):
+        raise ValueError(
+            f"co2_compressibility has {len(maps)} maps, but takes 1 or {PRESSURE_STEPS.size - 1}."
+        )
+    return np.column_stack([aquifer.cells(each, "co2_compressibility", zero_allowed=True) for each in maps])
 
 
 def _connect(mesh: Mesh, flow_capacity: np.ndarray) -> np.ndarray:
@@ -82,11 +96,13 @@ def _connect(mesh: Mesh, flow_capacity: np.ndarray) -> np.ndarray:
 def _legacy_wells(mesh: Mesh, permeability: np.ndarray, thickness: np.ndarray) -> np.ndarray:
     """Each well's own resistance, in series with that of radial flow from its cell (Peaceman's)."""
     rows = []
-    for well in mesh.aquifer.legacy_wells:
+    for number, well in enumerate(mesh.aquifer.legacy_wells):
         reach = 0.14 * np.hypot(*mesh.aquifer.spacing) / mesh.refine
         own = np.pi * well.radius**2 * well.permeability * M2_PER_MILLIDARCY * SECONDS_PER_YEAR / well.length
         for cell, share in zip(*mesh.cells_at(well.x, well.y), strict=True):
             intake = 2 * np.pi * permeability[cell] / max(np.log(reach / well.radius), 0.1)
             in_series = own / (1 + own / (intake * thickness[cell]))
-            rows.append((mesh.sites[cell], share * in_series, share * intake, well.length, 0.0))
+            rows.append(
+                (mesh.sites[cell], number, share * in_series, share * intake, well.length, 0, 0, 0, 0)
+            )
     return np.array(rows, LEGACY_WELL)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from belkit.flow.barriers import around
+from belkit.flow.barriers import around, rescaled
+from belkit.flow.beyond import Surround, surround
 from belkit.flow.model import Aquifer
 
 # A fault with a multiplier this small holds a trap.
@@ -26,6 +27,7 @@ class Mesh(NamedTuple):
     sealed: np.ndarray  # (n, 4)
     padded: np.ndarray  # the aquifer's cells marked on the solver's grid, which has room around them
     sites: np.ndarray  # (n,) each cell's place in that grid, row by row
+    surround: Surround  # the aquifer past the map, in that room
 
     def to_map_cells(self, values: np.ndarray) -> np.ndarray:
         """The mean over each of the maps' cells."""
@@ -52,6 +54,19 @@ class Mesh(NamedTuple):
         cells = self.number[np.ix_(row * self.refine + parts, column * self.refine + parts)]
         return cells[shares > 0], shares[shares > 0]
 
+    def cells_around(self, x: float, y: float) -> tuple[np.ndarray, np.ndarray]:
+        """The cells between which a gauge's pressure is interpolated, on its own side of faults, and their weights."""
+        self.aquifer.locate(x, y, "The gauge")
+        layout = self.aquifer.layout
+        place = ((np.array([x, y]) - layout.origin) / layout.spacing + 0.5) * self.refine - 0.5
+        corners = np.floor(place).astype(int) + np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+        weights = np.prod(1 - np.abs(corners - place), axis=1)
+        columns, rows = (corners := np.clip(corners, 0, np.array(self.number.shape[::-1]) - 1)).T
+        cells = self.number[rows, columns]
+        behind = self.aquifer.behind_faults(x, y, layout.origin + corners // self.refine * layout.spacing)
+        kept = (cells < self.depth.size) & ~behind.any(axis=0) & (weights > 0)
+        return (cells[kept], weights[kept] / weights[kept].sum()) if kept.any() else self.cells_at(x, y)
+
 
 def build_mesh(aquifer: Aquifer, refine: int = 1) -> Mesh:
     aquifer.check_size(refine)
@@ -66,14 +81,13 @@ def build_mesh(aquifer: Aquifer, refine: int = 1) -> Mesh:
     if refine > 1:
         depth = _cubic(aquifer.as_array(depth), refine)
         inner = around(parents, inside, -1) == parent[:, None]
-        # A fault keeps its resistance, which is 1 / multiplier - 1 times that of one of the maps' cells.
-        multipliers = multipliers / np.maximum(refine - (refine - 1) * multipliers, 1)
+        multipliers = np.where(multipliers < 1, rescaled(np.minimum(multipliers, 1), 1 / refine), multipliers)
         multipliers, sealed = np.where(inner, 1.0, multipliers[parent]), sealed[parent] & ~inner
     neighbours = around(number, inside, parent.size)
     box = inside[np.ix_(*(np.arange(where.min(), where.max() + 1) for where in np.nonzero(inside)))]
-    padded = np.pad(box, [(10, 10), (2, 2)])
+    padded, past = surround(aquifer, box, parent, multipliers, refine)
     sites = np.flatnonzero(padded)
-    return Mesh(aquifer, refine, number, parent, depth, neighbours, multipliers, sealed, padded, sites)
+    return Mesh(aquifer, refine, number, parent, depth, neighbours, multipliers, sealed, padded, sites, past)
 
 
 def _cubic(values: np.ndarray, refine: int) -> np.ndarray:

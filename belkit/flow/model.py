@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from belkit.flow import barriers
-from belkit.grids import align
+from belkit.flow.barriers import SIDES, Box, Layout, Line, rescaled
+from belkit.grids import upright, values_on
 
 Property = float | xr.DataArray | np.ndarray
-Box = tuple[float, float, float, float]
 
 GRAVITY = 9.80665
+SEA_WATER = 1025.0  # kg/m3
+# Where CO2's compressibility varies with pressure, it is given between these overpressures, in Pa.
+PRESSURE_STEPS = 5e5 * np.expm1(0.3 * np.arange(15))
 MAX_CELLS = 2_000_000
 BYTES_PER_CELL = 3_000
+# Thinner rock than this, in m, fractures as this does. Rock that is at its limit already still bears this many Pa.
+_LEAST_COVER, _LEAST_MARGIN = 100.0, 1e3
 _PLAUSIBLE = [
     ("brine_density", 100, np.inf, "kg/m3, not g/cm3"),
     ("co2_density", 1.2, np.inf, "kg/m3, not g/cm3"),
@@ -42,16 +46,20 @@ class Fault:
 
     points: (2 or more, 2) the line's corners (x, y), in m.
     multiplier: scales the transmissibility between the maps' cells on its two sides. 0 seals, and 1 is no fault.
+    width: the size in m, or (dx, dy), of the cells for which the multiplier is stated. By default the aquifer's.
     """
 
-    points: Sequence[Sequence[float]] | np.ndarray
+    points: Line
     multiplier: float
+    width: float | tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         shape = np.shape(self.points)
         if shape[1:] != (2,) or shape[0] < 2 or not np.isfinite(self.points).all():
             raise ValueError(f"A fault's points must be two or more finite pairs (x, y), not {self.points}.")
         _check_range(self, "multiplier", zero_allowed=True)
+        if self.width is not None and not 0 < np.min(self.width) <= np.max(self.width) < np.inf:
+            raise ValueError(f"A fault's width must be positive, not {self.width}.")
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,7 @@ class LegacyWell:
     radius: float
     permeability: float
     length: float
+    name: str | None = None
 
     def __post_init__(self) -> None:
         _check_range(self, "radius", "length")
@@ -74,6 +83,19 @@ class LegacyWell:
             raise ValueError(
                 f"A legacy well's permeability of {self.permeability:g} looks like m2. Give it in mD."
             )
+
+
+@dataclass(frozen=True)
+class AquiferAbove:
+    """The level, boundless aquifer that legacy wells lead to: thickness (m), porosity and permeability (mD)."""
+
+    thickness: float
+    porosity: float
+    permeability: float
+
+    def __post_init__(self) -> None:
+        _check_range(self, "thickness", "porosity", "permeability")
+        _check_rock(self.porosity, self.permeability)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +108,11 @@ class Aquifer:
     closed: boxes (x_min, x_max, y_min, y_max) inside which the boundary is sealed. Elsewhere it is open.
     compressibility: of the pore volume, in 1/Pa.
     open_holes: whether the edges of undefined patches within the aquifer are open boundaries.
-    fracture_gradient: the pressure that fractures the caprock, in Pa per metre of depth.
+    fracture_gradient: the pressure that fractures the caprock, in Pa per metre of depth below the seabed.
+    beyond: how many metres the aquifer goes on past the map's rectangle, where it reaches it and is not closed.
+        There it ends as any outline does, at hydrostatic pressure, so 0 holds the map's edge at that.
+    initial_pressure: a number or map, in Pa, that counts towards the fracture limit. By default hydrostatic.
+    seabed_depth: the metres of sea water above the rock.
     """
 
     top: xr.DataArray
@@ -99,14 +125,17 @@ class Aquifer:
     legacy_wells: Sequence[LegacyWell] = ()
     open_holes: bool = False
     fracture_gradient: float = 15_800.0
+    beyond: float = np.inf
+    initial_pressure: Property | None = None
+    seabed_depth: float = 0.0
     inside: np.ndarray = field(init=False, repr=False)
     multipliers: np.ndarray = field(init=False, repr=False)  # (cells, 4) west, east, south, north
     _turned: bool = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        top = _north_up(self.top)
+        top = upright(self.top)
         object.__setattr__(self, "_turned", top is not self.top)
-        thickness = _on_grid(self.thickness, top, "thickness")
+        thickness = values_on(self.thickness, top, "thickness")
         pinched = thickness == 0
         inside = np.isfinite(top.values) & np.isfinite(thickness) & ~pinched
         if not inside.any():
@@ -120,8 +149,11 @@ class Aquifer:
         for name in ("thickness", "porosity", "permeability"):
             object.__setattr__(self, name, self.as_map(self.cells(getattr(self, name), name)))
         np.asarray(self.thickness)[pinched] = 0
+        if self.initial_pressure is not None:
+            initial = self.as_map(self.cells(self.initial_pressure, "initial_pressure"))
+            object.__setattr__(self, "initial_pressure", initial)
         self._check_units()
-        object.__setattr__(self, "multipliers", barriers.multipliers(self, pinched))
+        object.__setattr__(self, "multipliers", self._multipliers(pinched))
         for well in self.legacy_wells:
             self.locate(well.x, well.y, "The legacy well")
 
@@ -137,6 +169,10 @@ class Aquifer:
         return self.top.coords.variables["x"].values, self.top.coords.variables["y"].values
 
     @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.inside, np.array([axis[0] for axis in self.axes], float), np.array(self.spacing))
+
+    @cached_property
     def positions(self) -> np.ndarray:
         """The (row, column) of each of the aquifer's cells."""
         return np.argwhere(self.inside)
@@ -148,7 +184,7 @@ class Aquifer:
                 f"{name} is a bare array, but the top was turned to (y, x) with both rising, so it is unclear which "
                 f"way round the array is. Give it coordinates, as in top.copy(data={name})."
             )
-        found = _on_grid(values, self.top, name)[self.inside]
+        found = values_on(values, self.top, name)[self.inside]
         allowed = found >= 0 if zero_allowed else found > 0
         bad = np.flatnonzero(~(allowed & np.isfinite(found)))
         if bad.size:
@@ -175,7 +211,7 @@ class Aquifer:
         return f"x={self.axes[0][column]:.0f} y={self.axes[1][row]:.0f}"
 
     def locate(self, x: float, y: float, what: str = "The well") -> tuple[int, int]:
-        """The (row, column) of the cell that holds a point."""
+        """The (row, column) of the cell that holds a point, or the nearest on the point's own side of every fault."""
         (xs, ys), (dx, dy) = self.axes, self.spacing
         row, column = np.floor((y - ys[0]) / dy + 0.5), np.floor((x - xs[0]) / dx + 0.5)
         if not (0 <= row < len(ys) and 0 <= column < len(xs) and self.inside[int(row), int(column)]):
@@ -185,12 +221,71 @@ class Aquifer:
                 f"{what} at x={x:.10g}, y={y:.10g} is outside the aquifer, whose nearest cell is at "
                 f"{self.place(nearest)}. Give coordinates in metres, in the map's projection."
             )
-        return int(row), int(column)
+        if not self.faults:
+            return int(row), int(column)
+        near = self.positions[np.abs(self.positions - [row, column]).max(axis=1) <= 2]
+        centres = np.column_stack([xs[near[:, 1]], ys[near[:, 0]]])
+        distance = np.hypot(*(centres - [x, y]).T) * (near != [row, column]).any(axis=1)
+        distance[self.behind_faults(x, y, centres).any(axis=0)] = np.inf
+        if np.isinf(distance.min()):
+            raise ValueError(
+                f"{what} at x={x:.10g}, y={y:.10g} has no cell on its own side of the faults: its block is narrower "
+                f"than the cells of {dx:g} by {dy:g} m. Use finer maps, or move it."
+            )
+        return tuple(near[distance.argmin()].tolist())
+
+    def behind_faults(self, x: float, y: float, points: np.ndarray) -> np.ndarray:
+        behind = [self.layout.separates(fault.points, np.array([x, y]), points) for fault in self.faults]
+        return np.array(behind, bool).reshape(len(self.faults), len(points))
 
     def cell(self, x: float, y: float, what: str = "The well") -> int:
-        """The number of the cell that holds a point, counting the aquifer's cells row by row."""
+        """The number of the cell that `locate` finds, counting the aquifer's cells row by row."""
         row, column = self.locate(x, y, what)
         return int(np.count_nonzero(self.inside[:row]) + np.count_nonzero(self.inside[row, :column]))
+
+    def share_inside(self, polygon: Any) -> np.ndarray:
+        """The share of each cell (cells,) in a shapely polygon. A cell that a fault splits counts on its own side."""
+        import shapely
+
+        ground = self.layout.ground([fault.points for fault in self.faults])
+        shapely.prepare(polygon)
+        share = shapely.covers(polygon, ground).astype(float)
+        cut = shapely.intersects(polygon, ground) & (share == 0)
+        share[cut] = shapely.area(shapely.intersection(polygon, ground[cut])) / shapely.area(ground[cut])
+        return share.round(4)  # Faults are moved by a hair, off the cells' centres.
+
+    def crossing(self, line: Any) -> np.ndarray:
+        """Whether each cell (cells,) touches a line of points (x, y). Along a fault, those on both sides do."""
+        import shapely
+
+        line = shapely.LineString(line)
+        touched, cut = shapely.intersects(line, self.layout.boxes()), self.layout.cut(np.array(line.coords))
+        for fault in self.faults:
+            touched |= (cut & self.layout.cut(fault.points)).any(axis=1)
+        return touched
+
+    def edges(self) -> dict[str, list[str]]:
+        """Which of "continued", "open" and "closed" hold on each side of the map, and on the outline within it."""
+        rectangle = self.layout.rectangle
+        parts = {name: rectangle & (np.arange(4) == side) for side, name in enumerate(SIDES)}
+        parts["outline"] = self.layout.boundary & ~rectangle
+        closed, continued = self.multipliers == 0, self.continued
+        kinds = {"continued": continued, "open": ~closed & ~continued, "closed": closed}
+        return {name: [kind for kind in kinds if kinds[kind][part].any()] for name, part in parts.items()}
+
+    @cached_property
+    def continued(self) -> np.ndarray:
+        return self.layout.rectangle & (self.multipliers > 0) & (self.beyond > 0)
+
+    def pressures(self, brine_density: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's initial pressure, and the overpressure that fractures its caprock, in Pa."""
+        depth = self.top.values[self.inside]
+        water = np.minimum(depth, self.seabed_depth)
+        initial = hydrostatic = GRAVITY * (SEA_WATER * water + brine_density * (depth - water))
+        if self.initial_pressure is not None:
+            initial = np.asarray(self.initial_pressure)[self.inside]
+        margin = (self.fracture_gradient - GRAVITY * brine_density) * np.maximum(depth - water, _LEAST_COVER)
+        return initial, np.maximum(margin - (initial - hydrostatic), _LEAST_MARGIN)
 
     def check_size(self, refine: int = 1) -> None:
         """Refuse to simulate more than MAX_CELLS. Larger aquifers may exist, to be coarsened."""
@@ -200,6 +295,26 @@ class Aquifer:
                 f"{cells * BYTES_PER_CELL / 1e9:.0f} GB of memory. Coarsen the maps, or refine less."
             )
 
+    def _multipliers(self, pinched: np.ndarray) -> np.ndarray:
+        """The factor on the transmissibility of each cell's sides. Faults that share a side add their resistances."""
+        resistance = np.where(self.layout.sealed(pinched, self.open_holes, self.closed), np.inf, 1.0)
+        for fault in self.faults:
+            cell, side = np.nonzero(self.layout.cut(fault.points))
+            if not cell.size:
+                (xs, ys), (dx, dy), points = self.axes, self.spacing, np.asarray(fault.points, float).tolist()
+                raise ValueError(
+                    f"The fault from {points[0]} to {points[-1]} passes between no two of the aquifer's "
+                    f"cells, so it would do nothing. Cells are {dx:g} by {dy:g} m, on a map that spans x {xs[0]:.7g} "
+                    f"to {xs[-1]:.7g} and y {ys[0]:.7g} to {ys[-1]:.7g}."
+                )
+            ratio = self.layout.spacing / (self.spacing if fault.width is None else fault.width)
+            if fault.multiplier > 1:
+                resistance[cell, side] /= fault.multiplier
+            else:
+                with np.errstate(divide="ignore"):
+                    resistance[cell, side] += 1 / rescaled(fault.multiplier, ratio[side // 2]) - 1
+        return 1 / resistance
+
     def _check_units(self) -> None:
         (xs, ys), spacing = self.axes, self.spacing
         if max(spacing) <= 0.5 and np.abs(xs).max() <= 360 and np.abs(ys).max() <= 90:
@@ -207,12 +322,12 @@ class Aquifer:
                 f"The map's coordinates look like degrees (cells of {spacing[0]:g} by {spacing[1]:g}). "
                 "Project it to metres, for example to UTM."
             )
-        if (largest := np.nanmax(np.asarray(self.porosity))) > 1:
-            raise ValueError(f"porosity reaches {largest:g}: give it as a fraction, not in percent.")
-        if (largest := np.nanmax(np.asarray(self.permeability))) < 1e-6:
-            raise ValueError(
-                f"permeability is at most {largest:g}, which looks like m2. Give it in mD (1 mD = 9.87e-16 m2)."
-            )
+        _check_rock(self.porosity, self.permeability)
+        _check_range(self, "seabed_depth", zero_allowed=True)
+        if not self.beyond >= 0:
+            raise ValueError(f"beyond must be zero or more metres, or inf, not {self.beyond}.")
+        if self.initial_pressure is not None and (largest := np.nanmax(self.initial_pressure)) < 1e5:
+            raise ValueError(f"initial_pressure is at most {largest:g}. Give it in Pa, not MPa or bar.")
         _check_compressibility(self.compressibility, "compressibility", 1e-7)
         if not self.fracture_gradient > 1000:
             raise ValueError(
@@ -230,6 +345,7 @@ class Fluids:
     dissolution_rate: kg of CO2 a year per m2 of pore area under the plume; 0 turns dissolution off.
     solubility: kg of CO2 that one m3 of brine can hold.
     co2_compressibility, brine_compressibility: c in 1/Pa. A density grows as exp(c overpressure).
+        CO2's may also be an array (14, y, x), for the intervals between PRESSURE_STEPS.
     entry_pressure: P_e in Pa. 0 gives a sharp interface, and more a capillary fringe.
     pore_size_index: λ in the fringe's capillary pressure P_e S_e^(-1/λ), with S_e the brine's effective saturation.
     corey_exponents: (n_w, n_g) in the fringe's relative permeabilities, S_e^n_w for brine and (1 - S_e)^n_g for CO2.
@@ -283,6 +399,10 @@ class Well:
 
     Lists make a schedule: `rate=[2, 0, 5], years=[10, 5, 20]` injects, pauses and injects again.
     A negative rate produces that many Mt of brine a year.
+
+    radius: of the bore, in m.
+    skin: the dimensionless resistance of damaged rock around it, or, if negative, the gain from stimulation.
+    name: its label in results. Wells at one place share a bore.
     """
 
     x: float
@@ -290,6 +410,9 @@ class Well:
     rate: float | Sequence[float]
     years: float | Sequence[float]
     start: float = 0.0
+    radius: float = 0.1
+    skin: float = 0.0
+    name: str | None = None
 
     def __post_init__(self) -> None:
         rates, years = np.atleast_1d(self.rate), np.atleast_1d(self.years)
@@ -300,23 +423,40 @@ class Well:
         for name, values in (("years", years), ("start", np.array([self.start]))):
             if not np.all(np.isfinite(values) & (values >= 0)):
                 raise ValueError(f"A well's {name} must be zero or more, not {getattr(self, name)}.")
+        if not 0 < self.radius < 2:
+            raise ValueError(
+                f"A well's radius must lie between 0 and 2, not {self.radius}. Give it in metres."
+            )
+        if not -8 <= self.skin <= 200:
+            raise ValueError(f"A well's skin must lie between -8 and 200, not {self.skin}.")
+
+    @property
+    def schedule(self) -> tuple[np.ndarray, np.ndarray]:
+        """The years that bound the periods (periods + 1,), and their rates (periods,)."""
+        edges = np.round(self.start + np.cumsum(np.append(0.0, self.years)), 12)
+        return edges, np.atleast_1d(np.asarray(self.rate, float))
 
     @property
     def periods(self) -> list[tuple[float, float, float]]:
         """(first year, last year, rate) of each part of the schedule."""
-        edges = np.round(self.start + np.cumsum([0, *np.atleast_1d(self.years)]), 12)
-        rates = np.atleast_1d(self.rate)
-        return [(float(a), float(b), float(r)) for (a, b), r in zip(pairwise(edges), rates, strict=True)]
+        edges, rates = self.schedule
+        return list(zip(edges[:-1].tolist(), edges[1:].tolist(), rates.tolist(), strict=True))
 
     @property
     def changes(self) -> list[float]:
         """The years in which the rate changes."""
-        firsts, lasts, rates = zip(*self.periods, strict=True)
-        return np.array([*firsts, lasts[-1]])[np.diff([0, *rates, 0]) != 0].tolist()
+        edges, rates = self.schedule
+        return edges[np.diff(rates, prepend=0, append=0) != 0].tolist()
+
+    def rate_at(self, times: Any) -> np.ndarray:
+        """The rate in these years. In the year of a change it is the new one."""
+        edges, rates = self.schedule
+        return np.concatenate([[0], rates, [0]])[np.searchsorted(edges, times, side="right")]
 
     def injected(self, times: np.ndarray) -> np.ndarray:
         """Mt of CO2 put in by each of these years."""
-        return np.sum([max(rate, 0) * (np.clip(times, a, b) - a) for a, b, rate in self.periods], axis=0)
+        edges, rates = self.schedule
+        return np.interp(times, edges, np.cumsum(np.append(0, np.maximum(rates, 0) * np.diff(edges))))
 
 
 def _check_range(owner: object, *names: str, zero_allowed: bool = False) -> None:
@@ -326,34 +466,18 @@ def _check_range(owner: object, *names: str, zero_allowed: bool = False) -> None
             raise ValueError(f"{name} must be {'zero or more' if zero_allowed else 'positive'}, not {value}.")
 
 
+def _check_rock(porosity: Property, permeability: Property) -> None:
+    if (largest := np.nanmax(np.asarray(porosity))) > 1:
+        raise ValueError(f"porosity reaches {largest:g}: give it as a fraction, not in percent.")
+    if (largest := np.nanmax(np.asarray(permeability))) < 1e-6:
+        raise ValueError(
+            f"permeability is at most {largest:g}, which looks like m2. Give it in mD (1 mD = 9.87e-16 m2)."
+        )
+
+
 def _check_compressibility(values: Property, name: str, limit: float) -> None:
     if not 0 <= np.nanmin(np.asarray(values)) <= np.nanmax(np.asarray(values)) <= limit:
         raise ValueError(f"{name} must lie between 0 and {limit:g}. Give it in 1/Pa, not 1/bar or 1/psi.")
-
-
-def _north_up(top: xr.DataArray) -> xr.DataArray:
-    if not isinstance(top, xr.DataArray) or set(top.dims) != {"x", "y"} or not {"x", "y"} <= set(top.coords):
-        raise ValueError("top must be a map with coordinates x and y, as read_map returns.")
-    if top.size < 2:
-        raise ValueError("top needs at least two cells, to tell their size.")
-    for axis in ("x", "y"):
-        steps = np.diff(top[axis].values)
-        if steps.size and not (steps[0] != 0 and np.ptp(steps) <= 1e-3 * abs(steps[0])):
-            raise ValueError(f"The top's cells must be evenly spaced, but along {axis} they are not.")
-        if steps.size and steps[0] < 0:
-            top = top.isel({axis: slice(None, None, -1)})
-    return top if top.dims == ("y", "x") else top.transpose("y", "x")
-
-
-def _on_grid(values: Property, top: xr.DataArray, name: str) -> np.ndarray:
-    if isinstance(values, xr.DataArray) and values.ndim:
-        same = values.dims == top.dims and all(
-            axis in values.indexes and values.indexes[axis].equals(top.indexes[axis]) for axis in "xy"
-        )
-        values = values.values if same else align(values.rename(name), top).values
-    if np.shape(values) not in ((), top.shape):
-        raise ValueError(f"{name} has shape {np.shape(values)}, but the top has {top.shape}.")
-    return np.broadcast_to(np.asarray(values, float), top.shape)
 
 
 def depths(surface: np.ndarray, name: str = "top") -> np.ndarray:

@@ -8,21 +8,55 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from belkit.flow.model import GRAVITY, INVENTORY, Aquifer, Fluids, Well
-from belkit.flow.solver import KG_PER_MT, Solver
+from belkit.flow import review
+from belkit.flow.bores import Probes
+from belkit.flow.leaks import Leaks
+from belkit.flow.model import INVENTORY, Aquifer, AquiferAbove, Fluids, Well
+from belkit.flow.solver import KG_PER_MT, Moment, Solver
+
+Points = Sequence[Sequence[float]] | np.ndarray
 
 
 class History(NamedTuple):
-    """A run as bare arrays. Cells are the aquifer's, row by row."""
+    """A run as bare arrays. Cells are the aquifer's, row by row. "So far" is over every step, reported or not."""
 
     inventory: dict[str, np.ndarray]  # (times,) Mt
     plume_thickness: np.ndarray  # (times, cells) m
     saturation: np.ndarray  # (times, cells) column mean
     overpressure: np.ndarray  # (times, cells) Pa; only the times asked for
     reach: np.ndarray  # (cells,) the thickest that the plume has been, m
-    peak_pressure: np.ndarray  # (times,) the highest overpressure so far, Pa
+    peak_pressure: np.ndarray  # (times,) the highest overpressure so far, in cells and bores, Pa
     fracture_ratio: np.ndarray  # (times,) the highest so far of overpressure over that which fractures
     mass: np.ndarray  # (times, cells) Mt of CO2 in all its forms
+    well_pressure: np.ndarray  # (times, wells) the rise in the bore, Pa
+    gauge_pressure: np.ndarray  # (times, gauges) Pa
+    legacy_co2: np.ndarray  # (times, legacy wells) Mt so far
+    legacy_brine: np.ndarray  # (times, legacy wells) Mt so far, less what has flowed down
+    pressure_above: np.ndarray  # (times, gauges above) Pa
+    lowest_pressure: float  # absolute, in cells and bores, Pa
+    so_far: review.SoFar | None
+
+    @property
+    def reached(self) -> np.ndarray:
+        """(times, cells) the thickest CO2 column so far: saturation times thickness, in m."""
+        return self._so_far.on_map(self._so_far.column)
+
+    @property
+    def highest(self) -> np.ndarray:
+        """(times, cells) the highest overpressure so far, in Pa."""
+        return self._so_far.on_map(self._so_far.pressure)
+
+    def area_of_review(self, threshold: float, column: float) -> np.ndarray:
+        """(times,) the m2, on the map and past it, where overpressure (Pa) or CO2's column (m) has passed these."""
+        return self._so_far.area(threshold, column)
+
+    @property
+    def _so_far(self) -> review.SoFar:
+        if self.so_far is None:
+            raise ValueError(
+                "The maps of the highest values so far are kept only by follow(..., so_far=True)."
+            )
+        return self.so_far
 
 
 def simulate(
@@ -40,8 +74,9 @@ def simulate(
     refine: split each cell into refine x refine, with cubic interpolation. Results are on the maps' cells.
 
     The Dataset has injected, stored, free, structural, movable, residual, dissolved, leaked and well_leaked
-    (time) in Mt; plume_thickness (m), saturation and overpressure (Pa) (time, y, x); and the highest values so
-    far, peak_pressure (Pa) and fracture_ratio (time). In the year that a rate changes, pressure is the earlier rate's.
+    (time) in Mt; plume_thickness (m), saturation and overpressure (Pa) (time, y, x); well_pressure (time, well),
+    the rise in each bore at the caprock (Pa); and the highest values so far in cells and bores, peak_pressure (Pa)
+    and fracture_ratio (time). In the year that a rate changes, pressure is the earlier rate's.
     """
     years = np.atleast_1d(np.asarray(times, float))
     wells = [wells] if isinstance(wells, Well) else list(wells)
@@ -53,8 +88,7 @@ def simulate(
             "can bear. Fractures are not simulated: lower the rate, or check fracture_gradient.",
             stacklevel=2,
         )
-    hydrostatic = fluids.brine_density * GRAVITY * aquifer.top.values[aquifer.inside]
-    if any(np.min(well.rate) < 0 for well in wells) and (history.overpressure + hydrostatic < -1e5).any():
+    if any(np.min(well.rate) < 0 for well in wells) and history.lowest_pressure < 0:
         warnings.warn(
             "Production draws the pressure below zero, which no pump can. Lower its rate.", stacklevel=2
         )
@@ -64,13 +98,14 @@ def simulate(
     }
     for name, units in (("peak_pressure", "Pa"), ("fracture_ratio", "1")):
         variables[name] = ("time",), getattr(history, name), {"units": units}
-    maps = {}
+    maps: dict[str, tuple] = {"well_pressure": (("time", "well"), history.well_pressure, {"units": "Pa"})}
     for name, units in (("plume_thickness", "m"), ("saturation", "1"), ("overpressure", "Pa")):
         maps[name] = ("time", "y", "x"), aquifer.as_array(getattr(history, name)), {"units": units}
     xs, ys = aquifer.axes
     axes = {"time": (years, "year"), "y": (ys, "m"), "x": (xs, "m")}
     coords = {name: (name, values, {"units": units}) for name, (values, units) in axes.items()}
-    return xr.Dataset({**variables, **maps}, coords)
+    names = [well.name or f"well {number}" for number, well in enumerate(wells, 1)]
+    return xr.Dataset({**variables, **maps}, {**coords, "well": np.array(names, str)})
 
 
 def follow(
@@ -81,8 +116,16 @@ def follow(
     with_pressure: np.ndarray,
     order: int = 2,
     refine: int = 1,
+    gauges: Points = (),
+    above: AquiferAbove | None = None,
+    gauges_above: Points = (),
+    so_far: bool = False,
 ) -> History:
-    """`simulate` without labels or warnings, which keeps the overpressure only in the years marked `with_pressure`."""
+    """`simulate` without labels or warnings, which keeps the overpressure only in the years marked `with_pressure`.
+
+    gauges, gauges_above: places (x, y) in the aquifer, and in the one `above`.
+    so_far: whether to keep what `reached`, `highest` and `area_of_review` need.
+    """
     if years.ndim != 1 or not years.size or not np.all(np.isfinite(years) & (years >= 0)):
         raise ValueError("times must be a list of years, zero or more.")
     if np.any(np.diff(years) <= 0):
@@ -91,41 +134,104 @@ def follow(
         raise ValueError(f"order must be 1 or 2, not {order!r}.")
     if not (1 <= refine < np.inf and refine == int(refine)):
         raise ValueError(f"refine must be a whole number, 1 or more, not {refine!r}.")
+    if len(gauges_above) and above is None:
+        raise ValueError("A gauge above needs the thickness, porosity and permeability of the aquifer above.")
     solver = Solver(aquifer, wells, fluids, order, int(refine))
-    mesh, free_saturation = solver.mesh, 1 - fluids.residual_brine
-    thickness, saturation, mass = np.zeros((3, years.size, int(aquifer.inside.sum())))
-    masses, peaks, overpressure = np.empty((6, years.size)), np.empty((2, years.size)), []
-    pores = solver.state.pore_area[mesh.sites] * solver.state.thickness[mesh.sites]
-    weight = pores / np.bincount(mesh.parent, pores)[mesh.parent]
-    outside = np.flatnonzero(~mesh.padded)[1:]
-    for index, (state, pressure, peaks[:, index]) in enumerate(solver.run(years)):
+    mesh, (initial, margin) = solver.mesh, aquifer.pressures(fluids.brine_density)
+    probes = Probes(mesh, solver.state, solver.flow_capacity, wells, np.reshape(gauges, (-1, 2)))
+    stocks, leaks = _Stocks(solver, years.size), Leaks(aquifer, fluids)
+    maps = review.SoFar(mesh, solver.state, years.size) if so_far else None
+    extremes, peaks, overpressure = np.full(3, -np.inf), np.empty((3, years.size)), []
+    index = 0
+    for moment in solver.run(years):
+        if not moment.reported:
+            probes.note(moment)
+        if moment.state is None:
+            continue
+        on_map = mesh.to_map_cells(moment.pressure[mesh.sites])
+        found = np.maximum(extremes, [on_map.max(), (on_map / margin).max(), -(initial + on_map).min()])
+        if maps:
+            maps.note(moment, index)
+        if moment.reported:
+            peaks[:, index] = found
+            stocks.note(moment, index)
+            if with_pressure[index]:
+                overpressure.append(on_map)
+            index += 1
+        else:
+            extremes = found
+            leaks.note(moment)
+
+    times, readings = probes.read()
+    cells = [aquifer.cell(well.x, well.y) for well in wells]
+    bores = readings[:, : len(wells)]
+    for row, values in enumerate([bores, bores / margin[cells], -(bores + initial[cells])]):
+        peaks[row] = np.maximum(peaks[row], _highest_so_far(years, times, values))
+    peak, ratio, deficit = np.maximum.accumulate(peaks, axis=1)
+    at_years = _interpolate(years, times, readings)
+    injected = sum((well.injected(years) for well in wells), np.zeros(years.size))
+    return History(
+        inventory=stocks.inventory(injected),
+        plume_thickness=stocks.thickness,
+        saturation=stocks.saturation,
+        overpressure=np.reshape(overpressure, (-1, initial.size)),
+        reach=stocks.reach,
+        peak_pressure=peak,
+        fracture_ratio=ratio,
+        mass=stocks.mass,
+        well_pressure=at_years[:, : len(wells)],
+        gauge_pressure=at_years[:, len(wells) :],
+        legacy_co2=stocks.legacy / KG_PER_MT,
+        legacy_brine=leaks.brine(years) / KG_PER_MT,
+        pressure_above=leaks.pressure_above(years, above, np.reshape(gauges_above, (-1, 2))),
+        lowest_pressure=-float(deficit[-1]),
+        so_far=maps,
+    )
+
+
+def _interpolate(years: np.ndarray, times: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.array([np.interp(years, times, each) for each in values.T]).reshape(-1, years.size).T
+
+
+def _highest_so_far(years: np.ndarray, times: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The highest of some series (times, series) by each of the years."""
+    before = np.maximum.accumulate(values)[np.searchsorted(times, years, side="right") - 1]
+    return np.maximum(before, _interpolate(years, times, values)).max(axis=1, initial=-np.inf)
+
+
+class _Stocks:
+    """Where the CO2 is in each reported year."""
+
+    def __init__(self, solver: Solver, count: int) -> None:
+        self._mesh, self._trap_height = mesh, _ = solver.mesh, solver.trap_height
+        legacy_wells = len(mesh.aquifer.legacy_wells)
+        self.thickness, self.saturation, self.mass = np.zeros((3, count, mesh.parent.max() + 1))
+        self.legacy, self._masses = np.zeros((count, legacy_wells)), np.zeros((5, count))
+        pores = (solver.state.pore_area * solver.state.thickness)[mesh.sites]
+        self._weight = pores / np.bincount(mesh.parent, pores)[mesh.parent]
+        self._outside = np.flatnonzero(~mesh.padded)[legacy_wells:]
+
+    def note(self, moment: Moment, index: int) -> None:
+        mesh, state = self._mesh, moment.state
+        assert state
         cells = np.flatnonzero((state.mass + state.dissolved > 0)[mesh.sites])
-        sites, parent = mesh.sites[cells], mesh.parent[cells]
+        sites, parent, free_saturation = mesh.sites[cells], mesh.parent[cells], 1 - state.residual_brine
         held, h, dissolved = state.mass[sites], state.h[sites], state.dissolved[sites]
         per_metre = free_saturation * state.capacity[sites]
         filled = np.minimum(held / (per_metre * state.thickness[sites]), 1)
-        np.add.at(thickness[index], parent, h / refine**2)
-        np.add.at(saturation[index], parent, free_saturation * filled * weight[cells])
-        np.add.at(mass[index], parent, (held + dissolved) / KG_PER_MT)
-        free, trapped = per_metre * h, per_metre * np.minimum(h, solver.trap_height[cells])
-        parts = (
-            trapped,
-            free - trapped,
-            np.maximum(held - free, 0),
-            dissolved,
-            state.mass[outside],
-            state.mass[0],
-        )
-        masses[:, index] = [part.sum() for part in parts]
-        if with_pressure[index]:
-            overpressure.append(mesh.to_map_cells(pressure[mesh.sites]))
-    structural, movable, residual, dissolved, leaked, well_leaked = masses / KG_PER_MT
-    injected = sum((well.injected(years) for well in wells), np.zeros(years.size))
-    free = structural + movable
-    stored = free + residual + dissolved
-    stocks = injected, stored, free, structural, movable, residual, dissolved, leaked, well_leaked
-    inventory = dict(zip(INVENTORY, stocks, strict=True))
-    pressures = np.reshape(overpressure, (-1, mass.shape[1]))
-    reach = mesh.to_map_cells(state.h_max[mesh.sites])
-    peak, ratio = np.maximum.accumulate(peaks, axis=1)
-    return History(inventory, thickness, saturation, pressures, reach, peak, ratio, mass)
+        np.add.at(self.thickness[index], parent, h / mesh.refine**2)
+        np.add.at(self.saturation[index], parent, free_saturation * filled * self._weight[cells])
+        np.add.at(self.mass[index], parent, (held + dissolved) / KG_PER_MT)
+        free, trapped = per_metre * h, per_metre * np.minimum(h, self._trap_height[cells])
+        parts = trapped, free - trapped, np.maximum(held - free, 0), dissolved, state.mass[self._outside]
+        self._masses[:, index] = [part.sum() for part in parts]
+        self.legacy[index] = state.mass[: self.legacy.shape[1]]
+        if index == len(self.legacy) - 1:
+            self.reach = mesh.to_map_cells(state.h_max[mesh.sites])
+
+    def inventory(self, injected: np.ndarray) -> dict[str, np.ndarray]:
+        structural, movable, residual, dissolved, leaked = self._masses / KG_PER_MT
+        free, well_leaked = structural + movable, self.legacy.sum(axis=1) / KG_PER_MT
+        stored = free + residual + dissolved
+        stocks = injected, stored, free, structural, movable, residual, dissolved, leaked, well_leaked
+        return dict(zip(INVENTORY, stocks, strict=True))

@@ -1,8 +1,9 @@
 """Time stepping: transport across each step with an extrapolated total flux, then pressure at its end."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from itertools import pairwise
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from belkit.flow import flux, pressure, transport
 from belkit.flow.columns import CHANGING, State, compress
 from belkit.flow.medium import fill_with_brine
 from belkit.flow.mesh import build_mesh
-from belkit.flow.model import GRAVITY, Aquifer, Fluids, Well
+from belkit.flow.model import Aquifer, Fluids, Well
 from belkit.flow.traps import spill_depths
 
 KG_PER_MT = 1e9
@@ -29,8 +30,40 @@ _INSTANT = 1e-10
 _MAX_ITERATIONS, _UPWINDING_ERROR = 4, 0.02
 # The least number of transport steps in one step, and the pressure steps in the first after a well starts or stops.
 _SUBSTEPS, _START_STEPS = 24, 8
-# The fracture limit of shallower cells is that of this depth, in m.
-_SHALLOWEST = 100.0
+
+
+class Moment(NamedTuple):
+    """The run in a year that is `reported`, or at the end of a step. Within a step there is no state."""
+
+    year: float
+    pressure: np.ndarray
+    state: State | None
+    reported: bool = False
+
+
+class Field(NamedTuple):
+    """The overpressure and total flux at the end of a step, and how they were changing."""
+
+    pressure: np.ndarray
+    trend: np.ndarray
+    flux: np.ndarray
+    curvature: np.ndarray | float = 0.0  # half the trend's own trend
+    flux_trend: np.ndarray | float = 0.0
+
+
+class Step(NamedTuple):
+    """How the time from `start` to `stop` is crossed."""
+
+    start: float
+    stop: float
+    carrying: np.ndarray  # the total flux that carries the CO2
+    rate: float  # the weight of storage in the pressure's matrix, in 1/year
+    parts: list[float]  # the lengths of the pressure's steps
+    from_rest: bool = False  # the first since a well's rate changed, so earlier trends say nothing
+    correction: np.ndarray | float = 0.0  # for a `rate` that is not the one for this length
+    change: np.ndarray | None = None  # of `carrying` since the last step, before it was damped
+    damping: float = 1.0
+    span: float = 0.0  # from the start of the last of the pressure's steps before it
 
 
 class Solver:
@@ -41,9 +74,10 @@ class Solver:
     ) -> None:
         fluids.check_in(aquifer)
         self.mesh = mesh = build_mesh(aquifer, refine)
-        self.state = s = fill_with_brine(mesh, fluids, order)
+        s, self.flow_capacity = fill_with_brine(mesh, fluids, order)
+        self.state = s
         self.trap_height = spill_depths(mesh)[0] - mesh.depth
-        self._inside = mesh.padded.ravel()
+        self._solved = mesh.surround.solved.ravel()
         self._wells = []
         for well in wells:
             cells, shares = mesh.cells_at(well.x, well.y)
@@ -54,73 +88,95 @@ class Solver:
                     f"The aquifer around the well at x={well.x:.10g}, y={well.y:.10g} is fully closed, and its rock "
                     "and brine are incompressible. Give them a compressibility, or open part of the boundary."
                 )
-        margin = aquifer.fracture_gradient - fluids.brine_density * GRAVITY
-        self._fracturing = margin * np.maximum(aquifer.top.values[aquifer.inside], _SHALLOWEST)
         self._compressible = bool(s.storage.any() or s.compressibility.any())
-        self._work, self._factor = transport.Work.empty(s.mass.size), pressure.plan(mesh.padded)
-        self._flux, drift, co2_share = np.zeros((3, 2, s.mass.size))
-        self._rates, self._pressure, self._trend, self._highest, source, drain = np.zeros((6, s.mass.size))
+        self._work, self._factor = transport.Work.empty(s.mass.size), pressure.plan(mesh.surround.solved)
+        total, drift, co2_share = np.zeros((3, 2, s.mass.size))
+        self._rates, self._highest, source, drain, at_rest = np.zeros((5, s.mass.size))
         self._equation = flux.Equation(s.transmissibility * s.brine[0], drift, co2_share, source, drain)
-        self._peak = np.zeros(2)
+        self._field = Field(at_rest, at_rest, total)
 
-    def run(self, years: np.ndarray) -> Iterator[tuple[State, np.ndarray, np.ndarray]]:
-        """Yield the state, overpressure and peaks in these rising years, on which no step depends."""
+    def run(self, years: np.ndarray) -> Iterator[Moment]:
+        """Yield these rising years and the ends of the steps up to them, in order. No step depends on the years."""
+        yield Moment(0.0, self._field.pressure, self.state)
         if years[0] == 0:
-            yield self.state, self._pressure, self._peak
+            yield Moment(0.0, self._field.pressure, self.state, reported=True)
         changes = {year for well, _, _ in self._wells for year in well.changes}
-        wanted = 1.0
+        length = 1.0
         for start, end in pairwise(sorted({0.0, np.inf} | changes)):
-            jump, shortest = self._set_rates(start)
-            now, wanted = start, min(wanted / max(4 * jump, 1), shortest)
-            relaxation, last_change = 1.0, np.zeros_like(self._flux)
-            flux_trend = curvature = correction = np.zeros(1)
-            while now < min(end, years[-1]):
-                stop = _next_stop(now, end, wanted)
-                step = stop - now
-                if now == start:
-                    rate, steps = _from_rest(step, round(_START_STEPS * jump))
-                    carrying = self._try_rates(rate, steps[: len(steps) // 2 + 1]).copy()
-                else:
-                    # The rate is in the matrix, so the last one serves if it is near. A term keeps the order.
-                    span = step + steps[-1]
-                    exact, steps = 1 / step + 1 / span, [step]
-                    rate = rate if 0.8 < rate / exact < 1.85 else exact
-                    correction = (rate - exact) * step * span * curvature
-                    change = self._flux + flux_trend * (step / 2) - carrying
-                    relaxation, last_change = _relax(relaxation, change, last_change), change
-                    carrying += relaxation * change
-
-                reports = years[(now < years) & (years <= stop)]
-                snapshots = self._transport(carrying, now, stop, reports)
-                expected = self._pressure + self._trend * step
-                self._compress(expected)
-                motion = flux.linearise(self.state, carrying, self._pressure, self._equation)
-                reached, trend = self._march(rate, steps, correction)
-
-                for year, snapshot in zip(reports, snapshots, strict=True):
-                    found = reached + (self._pressure - reached) * ((stop - year) / step)
-                    if now == start and year < stop:
-                        found = self._march(*_from_rest(year - now, _START_STEPS))[0]
-                    yield self._report(snapshot, found, carrying), found, self._peak_with(found)
-
-                total = self._equation.flux(reached, self.state.strides)
-                self._peak = self._peak_with(reached)
-                self._highest = np.maximum(self._highest, np.abs(reached))
-                bent = self._bend(trend * step / 4 if now == start else (reached - expected) / 8)
-                excess = max(self._shift(total - self._flux, motion, stop), bent, _MAX_GROWTH**-2)
-                wanted = max(step * max(excess**-0.5, 0.5), _LEAST_STEP * (stop - start))
-                flux_trend = (total - self._flux) / step
-                curvature = curvature if now == start else (trend - self._trend) / span
-                self._pressure, self._trend, self._flux, now = reached, trend, total, stop
-            if now >= years[-1]:
+            if start >= years[-1]:
                 return
+            jump, longest = self._set_rates(start)
+            step = self._first_step(
+                start, _next_stop(start, end, min(length / max(4 * jump, 1), longest)), jump
+            )
+            while True:
+                error = yield from self._take(step, years)
+                length = (step.stop - step.start) * np.clip(error**-0.5, 0.5, _MAX_GROWTH)
+                length = max(length, _LEAST_STEP * (step.stop - start))
+                if step.stop >= min(end, years[-1]):
+                    break
+                step = self._next_step(step, _next_stop(step.stop, end, length))
+
+    def _first_step(self, start: float, stop: float, jump: float) -> Step:
+        """The step after a change of rates. Its flux is that of its middle, had the CO2 not moved."""
+        rate, parts = _from_rest(stop - start, round(_START_STEPS * jump))
+        s, equation, half, total = self.state, self._equation, parts[: len(parts) // 2 + 1], self._field.flux
+        for _ in range(_MAX_ITERATIONS):  # Newton's method, while the upwinding changes
+            reached = self._march(rate, half)[0][-1]
+            total = equation.flux(reached, s.strides)
+            motion = flux.linearise(s, total, reached, equation)
+            if np.abs(equation.flux(reached, s.strides) - total).sum() <= _UPWINDING_ERROR * motion:
+                break
+        self._field = Field(self._field.pressure, (reached - self._field.pressure) / sum(half), total)
+        return Step(start, stop, total, rate, parts, from_rest=True)
+
+    def _next_step(self, last: Step, stop: float) -> Step:
+        """A step of BDF2, whose flux is extrapolated to its middle."""
+        length, field = stop - last.stop, self._field
+        span = length + last.parts[-1]
+        exact = 1 / length + 1 / span
+        # The rate is in the matrix, so the last one serves if it is near. The correction keeps the order.
+        rate = last.rate if 0.8 < last.rate / exact < 1.85 else exact
+        correction = (rate - exact) * length * span * field.curvature
+        change = field.flux + field.flux_trend * (length / 2) - last.carrying
+        damping = 1.0 if last.change is None else _damp(last.damping, change, last.change)
+        carrying = last.carrying + damping * change
+        return Step(last.stop, stop, carrying, rate, [length], False, correction, change, damping, span)
+
+    def _take(self, step: Step, years: np.ndarray) -> Generator[Moment, None, float]:
+        """Move the CO2, then solve for the pressure. Returns the step's error, as a share of what is allowed."""
+        before, length = self._field, step.stop - step.start
+        reports = years[(step.start < years) & (years <= step.stop)]
+        snapshots = self._transport(step, reports)
+        expected = before.pressure + before.trend * length
+        self._compress(expected)
+        motion = flux.linearise(self.state, step.carrying, before.pressure, self._equation)
+        (*within, reached), trend = self._march(step.rate, step.parts, step.correction)
+
+        for year, found in zip(step.start + np.cumsum(step.parts), within, strict=False):
+            yield Moment(year, found, None)
+        if step.from_rest and not self._compressible:
+            yield Moment(step.start + _INSTANT * length, reached, None)
+        for year, snapshot in zip(reports, snapshots, strict=True):
+            found = reached + (before.pressure - reached) * ((step.stop - year) / length)
+            if step.from_rest and year < step.stop:
+                found = self._march(*_from_rest(year - step.start, _START_STEPS))[0][-1]
+            yield Moment(year, found, self._report(snapshot, found, step.carrying), reported=True)
+        yield Moment(step.stop, reached, self.state)
+
+        total = self._equation.flux(reached, self.state.strides)
+        curvature = 0.0 if step.from_rest else (trend - before.trend) / step.span
+        self._field = Field(reached, trend, total, curvature, (total - before.flux) / length)
+        self._highest = np.maximum(self._highest, np.abs(reached))
+        bent = self._bend(trend * length / 4 if step.from_rest else (reached - expected) / 8)
+        return max(self._shift(total - before.flux, motion, step.stop), bent, 1e-30)
 
     def _set_rates(self, now: float) -> tuple[float, float]:
         """Turn the wells up or down. Returns the relative change, and a step short enough for those that start."""
         s, before, self._rates = self.state, self._rates, np.zeros_like(self._rates)
         injection = np.zeros_like(before)
         for well, cells, shares in self._wells:
-            rate = KG_PER_MT * sum(rate for a, b, rate in well.periods if a <= now < b) * shares
+            rate = KG_PER_MT * well.rate_at(now) * shares
             self._rates[cells] += rate
             injection[cells] += np.maximum(rate, 0)
         new = (injection > 0) & (s.injection == 0)
@@ -130,24 +186,13 @@ class Solver:
         jumps = np.abs(self._rates - before) / (np.maximum(np.abs(self._rates), np.abs(before)) + 1e-30)
         return min(jumps.max(), 1), 0.25 * filling
 
-    def _try_rates(self, rate: float, steps: list[float]) -> np.ndarray:
-        """The total flux at new rates, before CO2 has moved. Newton's method repeats while the upwinding changes."""
-        s, equation = self.state, self._equation
-        for _ in range(_MAX_ITERATIONS):
-            reached = self._march(rate, steps)[0]
-            self._flux = equation.flux(reached, s.strides)
-            motion = flux.linearise(s, self._flux, reached, equation)
-            if np.abs(equation.flux(reached, s.strides) - self._flux).sum() <= _UPWINDING_ERROR * motion:
-                break
-        self._trend = (reached - self._pressure) / sum(steps)
-        return self._flux
-
-    def _transport(self, carrying: np.ndarray, now: float, stop: float, reports: np.ndarray) -> np.ndarray:
-        self._compress(self._pressure + self._trend * ((stop - now) / 2))
+    def _transport(self, step: Step, reports: np.ndarray) -> np.ndarray:
+        start, stop = step.start, step.stop
+        self._compress(self._field.pressure + self._field.trend * ((stop - start) / 2))
         snapshots = np.zeros((reports.size, 3, self.state.mass.size))
-        longest = max((stop - now) / _SUBSTEPS, _INSTANT * stop)
+        longest = max((stop - start) / _SUBSTEPS, _INSTANT * stop)
         self._runs = transport.advance(
-            self.state, self._work, carrying, now, stop, longest, reports, snapshots, self.mesh.refine
+            self.state, self._work, step.carrying, start, stop, longest, reports, snapshots, self.mesh.refine
         )
         return snapshots
 
@@ -165,19 +210,15 @@ class Solver:
         if self._compressible:
             compress(self.state, _with_co2(self.state), overpressure)
 
-    def _peak_with(self, overpressure: np.ndarray) -> np.ndarray:
-        on_map = self.mesh.to_map_cells(overpressure[self.mesh.sites])
-        return np.maximum(self._peak, [on_map.max(), (on_map / self._fracturing).max()])
-
     def _march(
         self, rate: float, steps: list[float], correction: np.ndarray | float = 0.0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Overpressure and its trend after these implicit steps, all with one matrix.
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """Overpressure after each of these implicit steps, all with one matrix, and its last trend.
 
         dp/dt = trend + rate (p - p_extrapolated), which is Euler's rule if rate x step is 1, and BDF2 if 1.5.
         """
-        s, reached, trend = self.state, self._pressure, self._trend
-        source = self._equation.source * self._inside
+        s, found, trend = self.state, [self._field.pressure], self._field.trend
+        source = self._equation.source * self._solved
         for cell in {cell for _, cells, _ in self._wells for cell in cells}:
             # A producer fades as CO2 fills the last tenth of its cell, since it takes brine alone.
             supply = min(10 * (1 - s.h[cell] / s.thickness[cell]), 1)
@@ -186,12 +227,13 @@ class Solver:
         diagonal = rate * s.storage + self._equation.drain
         pressure.factorise(self._factor, int(s.strides[1]), self._equation.conductance, diagonal)
         for step in steps if self._compressible else [sum(steps)]:
-            before, reached = reached, source.copy()
+            before, reached = found[-1], source.copy()
             if self._compressible:
                 reached += s.storage * (rate * before + (rate * step - 1) * trend + correction)
             pressure.substitute(self._factor, reached)
             trend = (reached - before) / step
-        return reached, trend
+            found.append(reached)
+        return found[1:], trend
 
     def _shift(self, change: np.ndarray, motion: float, now: float) -> float:
         """The CO2 that this change of flux carries, over what a step may."""
@@ -226,7 +268,7 @@ def _from_rest(duration: float, count: int) -> tuple[float, list[float]]:
     return 1 / first, [first] + [1.5 * first] * (count - 1)
 
 
-def _relax(relaxation: float, change: np.ndarray, last_change: np.ndarray) -> float:
+def _damp(damping: float, change: np.ndarray, last_change: np.ndarray) -> float:
     """Aitken's damping. Under long steps a thick plume at rest would otherwise slosh from side to side."""
     echo = np.vdot(change, last_change) / (np.vdot(last_change, last_change) + 1e-300)
-    return max(relaxation / (1 - echo), 0.01) if echo < 0 else min(1.5 * relaxation, 1.0)
+    return max(damping / (1 - echo), 0.01) if echo < 0 else min(1.5 * damping, 1.0)

@@ -167,7 +167,7 @@ def _move(s: State, work: Work, runs: np.ndarray, flux: np.ndarray, step: float)
         free = s.capacity[well.cell] * s.h[well.cell] * (1 - s.residual_brine - s.residual_co2)
         leaked = min(step * s.density[well.cell] * co2 * (well.overpressure + lift), free)
         s.mass[well.cell] -= leaked
-        s.mass[0] += leaked
+        s.mass[well.number] += leaked
     outgrown = amiss = 0
     for run in runs:
         for cell in range(run[0], run[1]):

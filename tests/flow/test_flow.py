@@ -82,7 +82,7 @@ def test_rectangular_cells_do_not_favour_a_direction():
 
 def test_overpressure_in_a_channel_is_darcys():
     closed = [(-INF, INF, -INF, -1), (-INF, INF, 1, INF), (-INF, -10_000, -INF, INF)]
-    aquifer = bk.Aquifer(grid(lambda x, y: 1000, 40, 1), 50, 0.2, 1000, closed, compressibility=0)
+    aquifer = bk.Aquifer(grid(lambda x, y: 1000, 40, 1), 50, 0.2, 1000, closed, compressibility=0, beyond=0)
     run = bk.simulate(aquifer, [bk.Well(-9750, 0, 0.01, 1)], rigid(), [1])
     gradient = 0.01e9 / 700 / YEAR * 8e-4 / (DARCY * 50 * 500)
     np.testing.assert_allclose(run["overpressure"][0, 0, 10:], gradient * (10_000 - run.x[10:]), rtol=1e-6)

@@ -24,7 +24,9 @@ SIDES = [(-INF, INF, -INF, -1), (-INF, INF, 1, INF)]
 def channel(**more):
     """A level row of 40 cells of 500 m, open at its east end alone."""
     closed = [*SIDES, (-INF, -10_000, -INF, INF)]
-    return bk.Aquifer(grid(lambda x, y: 1000, 40, 1), 50, 0.2, 1000, closed, compressibility=0, **more)
+    return bk.Aquifer(
+        grid(lambda x, y: 1000, 40, 1), 50, 0.2, 1000, closed, compressibility=0, beyond=0, **more
+    )
 
 
 def dome(thickness=50, **more):
@@ -90,7 +92,7 @@ def test_the_fracture_limit_is_told_and_the_peak_is_kept():
     aquifer, years = flat(permeability=50), np.geomspace(1e-3, 5, 200)
     with pytest.warns(UserWarning, match="fracture limit is passed"):
         dense, late = (bk.simulate(aquifer, bk.Well(0, 0, 3, 5), bk.Fluids(), t) for t in (years, [100]))
-    assert late["peak_pressure"] == pytest.approx(dense["overpressure"].max().item(), rel=0.02)
+    assert late["peak_pressure"] == pytest.approx(dense["well_pressure"].max().item(), rel=0.02)
     assert late["fracture_ratio"] == pytest.approx(
         late["peak_pressure"].item() / (1000 * (15_800 - 1020 * G))
     )
@@ -162,7 +164,7 @@ def test_a_pinch_out_at_the_updip_edge_is_a_trap():
 def test_the_leaky_well_of_class_and_others():
     well = LegacyWell(0, 0, radius=0.15, permeability=1e-9 / DARCY, length=100)
     top = grid(lambda x, y: 2970, 51, 51, 20.0)
-    aquifer = bk.Aquifer(top, 30, 0.15, 2e-11 / DARCY, compressibility=0, legacy_wells=[well])
+    aquifer = bk.Aquifer(top, 30, 0.15, 2e-11 / DARCY, compressibility=0, legacy_wells=[well], beyond=0)
     fluids = rigid(
         co2_density=479,
         co2_viscosity=3.95e-5,
