@@ -15,7 +15,7 @@ from belkit.io.tables.formats import read_rows
 from belkit.io.tables.matching import find_member, in_window
 from belkit.io.tables.pivot import pivot
 from belkit.io.tables.text import as_numbers, words_in
-from belkit.io.tables.times import Clock, as_times, is_dated, show, split_times
+from belkit.io.tables.times import Clock, as_times, is_dated, refuse_day_counts, show, split_times
 from belkit.messages import blaming, few
 
 _AS_WRITTEN = Clock()
@@ -73,21 +73,34 @@ def read_single(source: Source, folder: Path, clock: Clock, known: Sequence[str]
     return replace(table, noise=noise)
 
 
-def read_observed(source: Source, folder: Path, known: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
-    """One set of measurements, with a row per value: `quantity`, `time` [years or dates], `value`, `noise`.
-
-    A name among the `known` quantities is never split into a name and a time. Also returns notes.
-    """
-    stems = [split_unit(name)[0] for name in known]
+def read_readings(source: Source, folder: Path, stems: Sequence[str] = ()) -> tuple[pd.DataFrame, list[str]]:
+    """A file's `quantity`, `time` [years or dates], `value` and `noise`, a row for each, gaps too; and notes."""
     table = read_single(source, folder, Clock("years"), stems)
     frame = table.values.columns.to_frame(index=False)
     frame["value"], frame["noise"] = np.asarray(table.values)[0], np.asarray(table.noise)[0]
     if not table.labelled:
         frame["time"] = np.nan  # they were only positions
+    with blaming(source.path):
+        refuse_day_counts(frame["time"])
+    return frame, list(table.notes)
+
+
+def read_observed(source: Source, folder: Path, known: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+    """As `read_readings`, without gaps and totals. A quantity has the file's own unit in brackets.
+
+    A name among the `known` quantities is never split into a name and a time.
+    """
+    stems = [split_unit(name)[0] for name in known]
+    frame, notes = read_readings(source, folder, stems)
+    if source.names and len(np.ravel(source.names)) == frame.quantity.nunique() == 1:
+        frame["quantity"] = with_unit("".join(source.names), split_unit(frame.quantity[0])[1])
     totals = [n for n in frame.quantity.unique() if TOTAL.fullmatch(n) and key(n) not in map(key, stems)]
-    notes = [f"These are no measurements, and were left out: {few(totals)}."] if totals else []
-    frame = frame[~frame.quantity.isin(totals)].dropna(subset="value", ignore_index=True)
-    return frame, [*notes, *table.notes]
+    notes = [f"These are no measurements, and were left out: {few(totals)}.", *notes] if totals else notes
+    frame = frame[~frame.quantity.isin(totals)]
+    if len(gaps := frame.quantity[frame.value.isna()].value_counts()):
+        counts = few(f"{count:,} of {name or 'the values'}" for name, count in gaps.items())
+        notes.append(f"Readings with no usable value were skipped: {counts}.")
+    return frame.dropna(subset="value", ignore_index=True), notes
 
 
 def read_parameters(source: Source | str | Path, folder: Path = Path()) -> Table:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from zipfile import BadZipFile
 
 
 def on_disk(path: str | Path) -> Path:
@@ -29,7 +30,7 @@ def reading(what: str) -> Iterator[None]:
 
     try:
         yield
-    except (ValueError, RuntimeError, RasterioError) as error:
+    except (ValueError, RuntimeError, RasterioError, BadZipFile) as error:
         raise ValueError(f"Cannot read {what}: {str(error).rstrip('.')}.".replace("?.", "?")) from error
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from belkit.io.ensembles import read_single
+from belkit.io.ensembles import read_readings
 from belkit.io.names import split_unit
 from belkit.io.source import Source
-from belkit.io.tables.times import Clock, show
+from belkit.io.tables.times import show
 from belkit.io.units import factor, is_rate
 from belkit.messages import blaming, few
 
@@ -21,12 +21,11 @@ def read_history(source: Source | str | Path, folder: Path = Path()) -> pd.Serie
     `attrs["notes"]` tells where a rate was held over a gap.
     """
     source = Source.model_validate(source)
-    table = read_single(source, folder, Clock("years"))
+    rows, _ = read_readings(source, folder)
     with blaming(source.path):
-        row = table.values.iloc[0]
-        name = _rate_column(list(row.index.unique("quantity")))
-        rates = row[name].astype(float).sort_index()
-        if not table.labelled or rates.index.hasnans:
+        name = _rate_column(list(rows["quantity"].unique()))
+        rates = rows[rows["quantity"] == name].set_index("time")["value"].sort_index()
+        if rates.index.hasnans:
             raise ValueError("a rate has no time. Head a column date or year, or set time_column.")
         if rates.index.dtype.kind == "f" and 1900 <= rates.index[0] <= rates.index[-1] <= 2200:
             rates.index = _calendar_dates(rates.index.to_numpy())
@@ -85,8 +84,9 @@ def _end(rates: pd.Series) -> Any:
             f"nothing tells how long the last rate, from {show(last)}, holds. "
             "Add a row with the time at which the history ends, and a rate of 0."
         )
-    if isinstance(step, pd.Timedelta) and step.days >= 28 and rates.index[-3:].day.nunique() == 1:
-        return last + pd.DateOffset(months=round(step.days / 30.44))
+    if isinstance(step, pd.Timedelta) and step.days >= 28:
+        months = round(step.days / 30.44)
+        return last + (pd.offsets.MonthEnd(months) if last.is_month_end else pd.DateOffset(months=months))
     return last + step
 
 

@@ -10,17 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from belkit.grids import check_size, north_up
 from belkit.io.crs import check_metres, check_same, horizontal
 from belkit.io.files import existing, reading, text_of
-from belkit.io.names import key, split_unit
+from belkit.io.points import read_points
 from belkit.io.rasters import write_geotiff as write_geotiff
-from belkit.io.source import Source
-from belkit.io.tables.text import read_columns
-from belkit.messages import few
 
 # Values [j, i], the centre (x, y) of the first, and the steps in (x, y) for i and j as columns.
 Grid = tuple[np.ndarray, Any, Any]
@@ -28,10 +24,6 @@ Grid = tuple[np.ndarray, Any, Any]
 _ESRI_LINE = re.compile(r"(?i)\s*(ncols|nrows|[xy]ll(?:corner|center)|cellsize|dx|dy|nodata_value)\s+(\S+)")
 _BINARY = {b"II*\0": "GTiff", b"MM\0*": "GTiff", b"II+\0": "GTiff", b"MM\0+": "GTiff"}
 _BINARY |= {b"DSBB": "GSBG", b"DSRB": "GS7BG"}
-_AXES = {
-    "x": r"(utm|point|map)?(x|e|east|easting|øst|ost)(utme?|coord|coordinate|m)?",
-    "y": r"(utm|point|map)?(y|n|north|northing|nord)(utmn?|coord|coordinate|m)?",
-}
 _ONE_CELL = b"ncols 1\nnrows 1\nxllcorner 5\nyllcorner 5\ncellsize 1\n0.5\n"
 _MARKERS = -999, -999.25, -9999, 9999, -32767, -32768, 32767, 65535, -99999, 99999, -999999, 999999, 9999900
 _METRES = {
@@ -202,18 +194,14 @@ def _esri(content: bytes) -> Grid:
     return values[::-1], (x, y), np.diag([dx, dy])
 
 
-def zmap_sections(text: str) -> tuple[list[list[str]], str]:
-    """The fields of each line of a ZMAP+ file's header, and its body."""
-    sections = re.split(r"(?m)^[ \t]*@.*", re.sub(r"(?m)^[ \t]*(!|\+(?![\d.])).*", "", text))
-    if len(sections) < 3:
-        raise ValueError("its ZMAP+ header is incomplete. Export it again")
-    lines = [line.split(",") for line in sections[1].splitlines() if line.strip()]
-    return [[field.strip() for field in line] for line in lines], sections[2]
-
-
 def _zmap(content: bytes) -> Grid:
     text = text_of(content)
-    header, body = zmap_sections(text)
+    _, head, body, *_ = (
+        *re.split(r"(?m)^[ \t]*@.*", re.sub(r"(?m)^[ \t]*(!|\+(?![\d.])).*", "", text)),
+        "",
+        "",
+    )
+    header = [[field.strip() for field in line.split(",")] for line in head.splitlines() if line.strip()]
     if len(header) < 2 or len(header[0]) < 4 or len(header[1]) < 6:
         raise ValueError("its ZMAP+ header is incomplete. Export it again")
     _, null, null_text, decimals = header[0][:4]
@@ -273,27 +261,6 @@ def _irap(values: np.ndarray, x: float, y: float, dx: float, dy: float, angle: f
     return values, (x, y), [[cos * dx, -sin * dy], [sin * dx, cos * dy]]
 
 
-def read_points(path: Path) -> pd.DataFrame:
-    """A table whose coordinates are named x and y. The other columns keep their names, or numbers."""
-    starts_with_numbers = re.match(r"[-+\d.]+[\s,;]+[-+\d]", text_of(path.read_bytes()[:100]))
-    table = read_columns(path, Source(header=False) if starts_with_numbers else None)
-    if isinstance(table.columns[0], str):
-        names = {}
-        for axis, pattern in _AXES.items():
-            found = [name for name in table if re.fullmatch(pattern, key(split_unit(name)[0]))]
-            if len(found) != 1 or _metres_in(split_unit(found[0])[1]) != 1:
-                raise ValueError(f"it needs one column x and one column y, in metres, but has {few(table)}")
-            names[found[0]] = axis
-        return table.rename(columns=names)
-    # Without a header, x and y are the first two numbers, unless a third is too large to be z or an id.
-    numbers = table.apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all")
-    sizes = numbers.abs().median().to_numpy()
-    first = 1 if len(sizes) > 2 and sizes[2] > 1e5 and sizes[0] < sizes[1] / 100 else 0
-    if len(sizes) < 2:
-        raise ValueError("it needs two columns of numbers, x and y")
-    return table.rename(columns={numbers.columns[first]: "x", numbers.columns[first + 1]: "y"})
-
-
 def _xyz(path: Path, lengths: bool = False) -> Grid:
     """Rows of x, y and a value, line by line of a grid along the compass. Absent nodes are outside."""
     try:
@@ -327,6 +294,6 @@ def _nodes(positions: np.ndarray) -> tuple[np.ndarray, float]:
     if gaps.size and np.isfinite(gaps).all():
         step = gaps.sum() / (gaps / gaps.min()).round().sum()
         index = (positions - positions.min()) / step
-        if abs(index - index.round()).max() < 0.05:
+        if abs(index - index.round()).max() < 0.05 and index.max() < 1e9:
             return index.round().astype(int), step
     raise ValueError("its points are scattered, or on a rotated grid. Export it as IRAP or GeoTIFF")

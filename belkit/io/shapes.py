@@ -1,8 +1,8 @@
 """Polygons and lines: typed in, or from CSV, GeoJSON, ZMAP+, a shapefile or a GeoPackage."""
 
 import io
+import itertools
 import json
-import re
 import warnings
 import zipfile
 from collections.abc import Sequence
@@ -10,18 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from belkit.io.crs import check_metres, horizontal, moved
 from belkit.io.files import existing, reading, text_of
-from belkit.io.maps import is_map, read_map, read_points, zmap_sections
-from belkit.io.names import key, split_unit
+from belkit.io.maps import is_map, read_map
+from belkit.io.parts import read_parts
+from belkit.io.points import STICKS
+from belkit.messages import few
 
 Points = str | Path | Sequence[Sequence[float]] | np.ndarray
 
 _SHAPEFILE, _GEOPACKAGE, _ZIP = b"\0\0\x27\x0a", b"SQLite format", b"PK\3\4"
-_ID = r"(f|object|part|seg|segment|poly|polygon|ring|line|fault|shape|feature)?(i\.?d\.?|no|nr|number|index|name)?"
-_Z = r"z$|zvalue|depth|elev|tvd|height|throw"
 
 
 def read_polygon(source: Points, folder: str | Path = ".", crs: Any = None) -> Any:
@@ -34,9 +33,9 @@ def read_polygon(source: Points, folder: str | Path = ".", crs: Any = None) -> A
 
     typed = not isinstance(source, str | Path)
     with reading(f"the polygon {source!s:.300}"):
-        shapes = _shapes(source, folder, crs)
+        shapes = shapely.force_2d(_shapes(source, folder, crs, rings=True))
         areas = [_valid(shape) for shape in shapes if shape.geom_type == "Polygon"]
-        rings = [shape.coords for shape in shapes if shape.geom_type == "LineString"]
+        rings = _rings([shape for shape in shapes if shape.geom_type == "LineString"])
         if any(len(set(ring)) < 3 for ring in rings):
             raise ValueError("a polygon needs at least three different points")
         if typed and not shapely.LinearRing(rings[0]).is_simple and shapes[0].convex_hull.area:
@@ -53,8 +52,14 @@ def read_lines(source: Points, folder: str | Path = ".", crs: Any = None) -> lis
     import shapely
 
     with reading(f"the line {source!s:.300}"):
-        shapes = _shapes(source, folder, crs)
+        shapes = _shapes(source, folder, crs, rings=False)
         lines = shapely.get_parts([shape.boundary if shape.area else shape for shape in shapes])
+        # Sticks run down a fault, far more steeply than any line on an aquifer's top.
+        east, north, down = np.hstack(
+            [np.diff(shapely.get_coordinates(line, include_z=True).T) for line in lines]
+        )
+        if np.mean(abs(down) > 0.4 * np.hypot(east, north)) > 0.5 and not shapely.is_closed(lines).any():
+            raise ValueError(STICKS)
         if not shapely.length(lines).all():
             raise ValueError("a line needs at least two different points")
         return [shapely.get_coordinates(line) for line in lines]
@@ -65,12 +70,12 @@ def read_outline_or_map(path: str | Path) -> Any:
     return read_map(path) if is_map(existing(path)) else read_polygon(path)
 
 
-def _shapes(source: Points, folder: str | Path, crs: Any) -> list[Any]:
+def _shapes(source: Points, folder: str | Path, crs: Any, rings: bool) -> list[Any]:
     """Single LineStrings and Polygons, in the system `crs`."""
     import shapely
 
     if isinstance(source, str | Path):
-        shapes, declared = _from_file(existing(Path(folder) / Path(source).expanduser()))
+        shapes, declared = _from_file(existing(Path(folder) / Path(source).expanduser()), rings)
     else:
         shapes, declared = [_line(source)], None
     shapes = [shape for shape in shapely.get_parts(shapely.get_parts(shapes)) if not shape.is_empty]
@@ -82,12 +87,36 @@ def _shapes(source: Points, folder: str | Path, crs: Any) -> list[Any]:
     if own and top:
         # An edge that is straight in degrees is curved on the map.
         dense = shapely.segmentize(shapes, 0.1) if own.is_geographic and _are_degrees(shapes) else shapes
-        return list(shapely.transform(dense, lambda points: moved(points, own, top)))
+        return list(
+            shapely.transform(
+                dense, lambda xyz: np.c_[moved(xyz[:, :2], own, top), xyz[:, 2:]], include_z=True
+            )
+        )
     if own:
         check_metres(own, "The top declares no coordinate system to transform it to: give it in the top's")
     if _are_degrees(shapes):
         raise ValueError("its coordinates look like degrees. Give them in metres, in the maps' system")
-    return list(shapely.force_2d(shapes))
+    return shapes
+
+
+def _rings(lines: list[Any]) -> list[Any]:
+    """The points of each ring. Open lines that meet are one boundary, and any other lacks only its last side."""
+    import shapely
+
+    closed, loose = [line for line in lines if line.is_closed], [line for line in lines if not line.is_closed]
+    merged = shapely.get_parts(shapely.line_merge(shapely.MultiLineString(loose)))
+    if shapely.is_closed(merged).all():
+        return [line.coords for line in (*closed, *merged)]
+    for line, other in itertools.combinations(loose, 2):
+        opening = min(shapely.distance(*each.boundary.geoms) for each in (line, other))
+        are_neighbours = line.intersection(other).length > 0
+        if line.boundary.distance(other.boundary) < opening / 20 and not are_neighbours:
+            x, y = next(each for each in merged if not each.is_closed).coords[0]
+            raise ValueError(
+                f"its lines do not close: one ends at ({x:.0f}, {y:.0f}). "
+                "Make their ends meet, or end each ring with its first point"
+            )
+    return [line.coords for line in lines]
 
 
 def _are_degrees(shapes: Any) -> bool:
@@ -122,8 +151,10 @@ def _valid(polygon: Any) -> Any:
     return mended
 
 
-def _from_file(path: Path) -> tuple[Any, Any]:
+def _from_file(path: Path, rings: bool) -> tuple[Any, Any]:
     """The shapes, and the coordinate system that the file declares."""
+    import shapely
+
     content = path.read_bytes()
     if content.startswith((_SHAPEFILE, _GEOPACKAGE, _ZIP)) and path.suffix.lower() != ".xlsx":
         return _from_gis(path, content)
@@ -132,16 +163,7 @@ def _from_file(path: Path) -> tuple[Any, Any]:
         return _from_geojson(json.loads(text))
     if is_map(path):
         raise ValueError("it is a gridded map, not a list of points")
-    if re.search(r"(?m)^[ \t]*@", text):
-        header, body = zmap_sections(text)
-        table = pd.read_csv(io.StringIO(body), sep=r"\s+", header=None)
-        ids = [table[column] for column, field in enumerate(header) if field[0].upper().startswith("SEG")]
-        return _split(table.iloc[:, :2].to_numpy(float), ids), None
-    table = read_points(path)
-    others = table.drop(columns=["x", "y"])
-    return _split(
-        table[["x", "y"]].to_numpy(float), [others[name] for name in others if _is_id(others[name])]
-    ), None
+    return [shapely.LineString(part) for part in read_parts(path, rings)], None
 
 
 def _from_geojson(document: dict) -> tuple[Any, Any]:
@@ -157,33 +179,6 @@ def _from_geojson(document: dict) -> tuple[Any, Any]:
     return shapes, about.get("name") or about.get("code") or (4326 if _are_degrees(shapes) else None)
 
 
-def _is_id(column: pd.Series) -> bool:
-    """Whether a column tells parts apart, unlike a depth, a note or a count of the points."""
-    name = key(split_unit(str(column.name))[0])
-    runs = column.ffill().ne(column.ffill().shift()).cumsum().value_counts()
-    if re.fullmatch(_ID, name):
-        return runs.max() > 1
-    if re.match(_Z, name) or runs.min() < 2 or len(runs) == 1 or column.isna().any():
-        return False
-    if pd.api.types.is_numeric_dtype(column) and not column.isin(range(len(column))).all():
-        raise ValueError("one of its columns may be a depth or the parts' id. Head it z or id")
-    return True
-
-
-def _split(points: np.ndarray, ids: list[pd.Series]) -> list[Any]:
-    """A part ends where an id changes, where it closes, or at a row of 999 (IRAP's mark) or 1e30 (ZMAP+'s)."""
-    codes = [column.ffill().factorize()[0] for column in ids]
-    parts: list[list[list[float]]] = [[]]
-    for row, point in enumerate(points.tolist()):
-        is_mark = point in ([999, 999], [-999, -999], [-999.25, -999.25], [1e30, 1e30])
-        is_closed = len(parts[-1]) > 3 and parts[-1][0] == parts[-1][-1] != point
-        if is_mark or is_closed or any(code[row] != code[row - 1] for code in codes):
-            parts.append([])
-        if not is_mark:
-            parts[-1].append(point)
-    return [_line(part) for part in parts if part]
-
-
 def _from_gis(path: Path, content: bytes) -> tuple[Any, Any]:
     import shapely
 
@@ -191,15 +186,8 @@ def _from_gis(path: Path, content: bytes) -> tuple[Any, Any]:
         import pyogrio
     except ImportError as error:
         raise ValueError('shapefiles and GeoPackages need pyogrio: pip install ".[shapes]"') from error
-    if content.startswith(_SHAPEFILE):
-        # GDAL gets the files from memory, since it gives meanings to some characters in a path.
-        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-            for file in path.parent.iterdir():
-                if file.stem == path.stem and file.suffix.lower() in (".shp", ".shx", ".prj"):
-                    archive.writestr(f"shape{file.suffix.lower()}", file.read_bytes())
-            if "shape.shx" not in archive.namelist():
-                raise ValueError(f"its index {path.stem}.shx is missing. Keep a shapefile's files together")
-        content = buffer.getvalue()
+    if not content.startswith(_GEOPACKAGE):
+        content = _flat_zip(path, content)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         layers = [name for name, geometry in pyogrio.list_layers(content) if geometry]
         if len(layers) != 1:
@@ -208,3 +196,31 @@ def _from_gis(path: Path, content: bytes) -> tuple[Any, Any]:
             )
         about, _, shapes, _ = pyogrio.raw.read(content, layer=layers[0], columns=[])
     return shapely.from_wkb(shapes), about["crs"]
+
+
+def _flat_zip(path: Path, content: bytes) -> bytes:
+    """A shapefile's files, zipped in no folder. GDAL gets them from memory, as some characters in a path mislead it."""
+
+    def is_needed(file: Path) -> bool:
+        return file.suffix.lower() in (".shp", ".shx", ".prj") and not file.name.startswith("._")  # macOS's
+
+    if content.startswith(_SHAPEFILE):
+        files = {
+            file: file.read_bytes()
+            for file in path.parent.iterdir()
+            if file.stem == path.stem and is_needed(file)
+        }
+    else:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            files = {Path(name): archive.read(name) for name in archive.namelist() if is_needed(Path(name))}
+    shapefiles = [str(file) for file in files if file.suffix.lower() == ".shp"]
+    if len(shapefiles) != 1:
+        raise ValueError(
+            f"it has {len(shapefiles)} shapefiles ({few(shapefiles)}). Give the one that you mean"
+        )
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as flat:
+        for file in files:
+            flat.writestr(f"shape{file.suffix.lower()}", files[file])
+        if "shape.shx" not in flat.namelist():
+            raise ValueError(f"its index {path.stem}.shx is missing. Keep a shapefile's files together")
+    return buffer.getvalue()

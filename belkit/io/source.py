@@ -52,6 +52,15 @@ class Source(BaseModel):
     def _one_or_many(cls, given: Any) -> Any:
         return given if isinstance(given, list | tuple) else [given]
 
+    @field_validator("time_column", mode="before")
+    @classmethod
+    def _date_and_clock(cls, given: Any) -> Any:
+        return " + ".join(map(str, given)) if isinstance(given, list | tuple) else given
+
+    def names_column(self, header: str) -> bool:
+        """Whether `quantities` has this name in full, rather than a pattern that fits it."""
+        return any(matches(header, name) for name in self.quantities if not set(name) & set("*?"))
+
     def wants(self, quantity: str) -> bool:
         return not self.quantities or self.asks_for(quantity)
 

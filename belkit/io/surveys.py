@@ -27,6 +27,8 @@ def read_survey(
     The array holds metres of CO2 or, if `is_outline`, 1 where they pass `threshold` and 0 elsewhere. It is NaN
     where nothing was surveyed, and where `like` is. Once `injecting`, only a map of zeros may show no plume.
     """
+    from scipy.ndimage import binary_fill_holes
+
     if not is_map(existing(path)):
         if not is_outline:
             raise ValueError(
@@ -52,6 +54,10 @@ def read_survey(
             raise ValueError(
                 "every cell with a value is in the plume, so it shows no outline. "
                 "Write 0 where no CO2 was seen, and leave undefined only what was not surveyed"
+            )
+        if injecting and not seen.any() and binary_fill_holes(np.isfinite(written)).sum() > seen.size:
+            raise ValueError(
+                "it is all zeros around an undefined patch. Is the plume's value its no-data value?"
             )
         least = threshold if is_outline else _TRACE
         if injecting and seen.any() and not (column > least).any():

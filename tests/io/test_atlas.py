@@ -63,7 +63,6 @@ OWN_TOP = [
     "Statfjordfm",
     "Gassumfm",
     "Johansenfm",
-    "Cookfm",
     "Farsundfm",
     "Fiskebankfm",
 ]
@@ -76,11 +75,12 @@ def north_sea(tmp_path_factory):
     header = "ncols {0}\nnrows {0}\nxllcorner {1}\nyllcorner {1}\ncellsize 500\nNODATA_value -1e100\n"
     path = tmp_path_factory.mktemp("atlas") / "co2atlas.zip"
     with zipfile.ZipFile(path, "w") as archive:
-        for name in OWN_TOP + MIDDLE + UPPER:
-            archive.writestr(f"{name}_thickness", header.format(3, 1000) + "0 50 50 50 0 50 50 50 50")
+        for name in [*OWN_TOP, *MIDDLE, *UPPER, "Cookfm"]:
+            archive.writestr(f"{name}_thickness", header.format(3, 1000) + "0 50 50 50 0 50 50 50 -49")
             archive.writestr(f"{name}_thickness.prj", "Projection UTM")
         for name in OWN_TOP:
             archive.writestr(f"{name}_top", header.format(3, 1000) + "-800 " * 9)
+        archive.writestr("Dunlingp_top", header.format(8, 0) + "-2200 " * 64)
         archive.writestr("Jurassic_top", header.format(8, 0) + "-2000 " * 64)
         archive.writestr("Jurassic_mid_top", header.format(8, 0) + "-2500 " * 64)
     return path
@@ -91,7 +91,11 @@ def test_every_north_sea_formation_gets_its_top(north_sea, name):
     top, thickness = atlas.read_formation(name, north_sea)
     assert top.min() == top.max() == (-800 if name in OWN_TOP else -2500 if name in MIDDLE else -2000)
     assert list(top.x) == list(thickness.x) == [1250, 1750, 2250]
-    assert thickness.sum() == 7 * 50
+    assert thickness.sum() == 6 * 50 and thickness.min() == 0
+
+
+def test_cook_takes_the_top_of_its_group(north_sea):
+    assert atlas.read_formation("Cook", north_sea)[0].mean() == -2200
 
 
 def test_a_shared_top_ends_at_the_formations_rim_but_spans_a_gap_inside(north_sea):

@@ -12,7 +12,7 @@ from rasterio.transform import Affine
 
 from belkit import read_map
 from belkit.grids import align, as_map, coarsen
-from belkit.io.maps import write_geotiff
+from belkit.io.maps import pinched_out, write_geotiff
 
 ESRI = (
     "ncols 3\nnrows 2\nxllcorner 100\nyllcorner 200\ncellsize 10\nNODATA_value -9999\n1.5 2 -9999\n4 5 6.1\n"
@@ -326,3 +326,34 @@ def test_xtgeos_table_of_a_surface(tmp_path):
     )
     (tmp_path / "top.csv").write_text("X_UTME,Y_UTMN,VALUES\n" + rows)
     assert read_map(tmp_path / "top.csv").sel(x=430_150, y=6_470_050) == 813
+
+
+def test_a_map_in_another_system_than_the_tops_is_refused_but_not_another_spelling(tmp_path):
+    top = read_map(write_raster(tmp_path / "top.tif", DEPTHS, UTM, crs="EPSG:23031+5715")).attrs["crs"]
+    assert "VERT" not in top
+    for crs in None, 23031:  # ESRI's .prj has its own names for everything
+        same = write_raster(tmp_path / f"{crs}.asc", DEPTHS, UTM, "AAIGrid", crs=crs)
+        assert read_map(same, crs=top).shape == DEPTHS.shape
+    for crs, name in (23032, "ED50 / UTM zone 32N"), (32631, "WGS 84 / UTM zone 31N"):
+        with pytest.raises(ValueError, match=f"is {name}, but the top's is ED50 / UTM zone 31N"):
+            read_map(write_raster(tmp_path / "m.tif", DEPTHS, UTM, crs=crs), crs=top)
+
+
+def test_an_xyz_header_gives_the_unit(tmp_path):
+    def first(header, **keys):
+        (tmp_path / "m.xyz").write_text(f"x,y,{header}\n0,0,1000\n50,0,1000\n0,50,1000\n50,50,1000\n")
+        return read_map(tmp_path / "m.xyz", **keys).values[0, 0]
+
+    for header in "depth_ft", "Z (ft)", "DepthFt", "TVDSS feet", "z_ftUS":
+        assert first(header) == pytest.approx(304.8)
+    assert first("depth_m") == first("left_lift") == first("depth_ft", lengths=False) == 1000
+    for header in "TWT", "twt_ms", "Time", "z [ms]":
+        with pytest.raises(ValueError, match="times"):
+            first(header)
+
+
+def test_a_little_negative_thickness_is_a_pinch_out_and_much_is_an_error():
+    thickness = as_map(np.array([[30, 10, 0], [-4, np.nan, 0]]), np.arange(3), np.arange(2))
+    np.testing.assert_array_equal(pinched_out(thickness), [[30, 10, 0], [0, np.nan, 0]])
+    with pytest.raises(ValueError, match="negative in 67%"):
+        pinched_out(-thickness)

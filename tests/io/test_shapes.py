@@ -26,7 +26,7 @@ def rows(row, rings=(OUTER,), last=4):
 
 
 def save(folder, text):
-    (folder / "shape.txt").write_bytes(text.encode())
+    (folder / "shape.txt").write_bytes(text.encode(errors="surrogateescape"))
     return folder / "shape.txt"
 
 
@@ -89,6 +89,18 @@ RINGS = HOLE, OUTER, APART
     "text",
     [
         rows("{x},{y},{part}", RINGS),
+        rows("{x},{y},10{part}", RINGS),
+        rows("{x};{y};900.5;{part}000007", RINGS),
+        rows("{x};{y};9{part}0.5;{part}07", RINGS, last=5),
+        "vertex,x,y\n" + rows("{n},{x},{y}", RINGS),
+        "x,y,name\n" + rows("{x},{y},PL{part}", RINGS) + "5260000,77650000,Total\n",
+        "\n".join(rows("{x} {y}", [ring]) for ring in RINGS),
+        rows("{x},{y},{part}\r\r", RINGS),
+        "".join('4,1,"block"\n' + rows("{x},{y}", [ring]) for ring in RINGS),
+        "! Sn\udcf8hvit\n@P, DATA, 80, 1\nSEG I.D., 1, 35\nY (NORTHING), 2, 2\nX (EASTING), 3, 1\n@\n"
+        + rows(" {part}00 {y} {x}", RINGS),
+        "# Petrel\nVERSION 1\nBEGIN HEADER\nY\nX\nZ\nINT,Poly\nEND HEADER\n"
+        + rows("{y} {x} {z} {part}", RINGS),
         rows("{part},{x},{y},{z}", RINGS),
         rows("{x},{y}", RINGS, last=5),
         "licence,x,y\n" + rows("PL{part},{x},{y}", RINGS),
@@ -128,7 +140,7 @@ def test_a_feature_inside_another_is_no_hole(tmp_path):
         ("0,0,5\n900,0,500\n?900,900,700\n0,900,6\n", "900"),
         ("x[ft],y[ft]\n" + rows("{x},{y}"), "in metres"),
         ("0,0\n100,100\n100,0\n0,100\n", "no area|crosses itself"),
-        (rows("{x},{y},80{part}", RINGS), "depth or the parts' id"),
+        (rows("{x},{y},8{part}0", RINGS), "line 5 may be a depth or the parts' id"),
         ("ncols 1\nnrows 1\nxllcorner 0\nyllcorner 0\ncellsize 1\n1", "gridded map"),
     ],
 )
@@ -154,12 +166,124 @@ def test_gis_files_are_read_unless_in_web_mercator(tmp_path, name):
         read_polygon(write_gis(tmp_path / name, "EPSG:3857"))
 
 
-def test_a_shapefile_may_be_zipped(tmp_path):
+@pytest.mark.parametrize("folder", ["", "licence/2030/"])
+def test_a_shapefile_may_be_zipped(tmp_path, folder):
     write_gis(tmp_path / "a.shp")
     with zipfile.ZipFile(tmp_path / "b.zip", "w") as archive:
         for file in tmp_path.glob("a.*"):
-            archive.write(file, file.name)
+            archive.write(file, folder + file.name)
+            archive.writestr(f"__MACOSX/{folder}._{file.name}", "junk")
     assert read_polygon(tmp_path / "b.zip").equals(WHOLE)
+
+
+WEST = [[451000, 6470500], [451000, 6472000], [451000, 6473500]]
+EAST = [[453000, 6470500], [453100, 6472000], [453000, 6473500]]
+
+
+def listed(points, row="{} {} 900"):
+    return "".join(row.format(*point) + "\n" for point in points)
+
+
+@pytest.mark.parametrize(
+    "between",
+    ["", "# next", ">", "END", "Fault 2", "NaN NaN NaN"]
+    + [f"{mark} {mark} {mark}" for mark in (0, -1, -9999, 999.0, -999.25, 9999900, "1.70141e+38", "-1e30")],
+)
+def test_any_row_that_is_no_point_parts_two_faults(tmp_path, between):
+    lines = read_lines(save(tmp_path, f"{listed(WEST)}{between}\n{listed(EAST)}{between}\n"))
+    assert [line.tolist() for line in lines] == [WEST, EAST]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3,1\n" + listed(WEST, "{},{}") + "3,1\n" + listed(EAST, "{},{}"),
+        "3\n" + listed(WEST) + "3\n" + listed(EAST),
+        "West\n" + listed(WEST) + "East\n" + listed(EAST),
+        "West fault\n" + listed(WEST) + "East fault\n" + listed(EAST),
+        "x,y\n" + listed(WEST, "{},{}") + ",\n" + listed(EAST, "{},{}"),
+        "x,y\n" + listed(WEST, "{},{}") + "x,y\n" + listed(EAST, "{},{}"),
+        "name,x,y\nF1" + listed(WEST, ",{},{}") + "F2" + listed(EAST, ",{},{}"),
+        "name,x,y\n" + listed(WEST, "F1,{},{}").replace("\n", "\n\n", 1) + listed(EAST, "F2,{},{}"),
+        "zone,x,y\n" + listed(WEST, "F1,{},{}").replace("F1", "f1 ", 1) + listed(EAST, "F2,{},{}"),
+    ],
+)
+def test_two_faults_stay_two(tmp_path, text):
+    assert [line.tolist() for line in read_lines(save(tmp_path, text))] == [WEST, EAST]
+
+
+STICKS = [
+    [(451400 + 120 * n + 7 * k, 6470500 + 500 * k, 900 + 180 * n, k) for n in range(3)] for k in range(4)
+]
+STICK_ROWS = np.concatenate(STICKS)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("X,Y,Z,name,stick id\n" + listed(STICK_ROWS, "{},{},{},F1,{}"), "sticks"),
+        (listed(STICK_ROWS, "INLINE- 100 220 {} {} {} F1 {}"), "sticks"),
+        (listed(STICK_ROWS, "{} {} {} {}"), "sticks"),
+        (listed(STICK_ROWS, "{} {} {}"), "sticks"),
+        (geojson([shapely.LineString(np.array(stick)[:, :3]) for stick in STICKS]), "sticks"),
+        (
+            "zone,x,y\n" + listed(WEST, "F1,{},{}") + listed(EAST, "F2,{},{}").replace("F2", "F3", 1),
+            "line 5 ",
+        ),
+        (listed(WEST) + "453000\n" + listed(EAST), "line 4 "),
+        (listed(WEST + EAST) + "2712100 38832000 5400\n", "line 7 "),
+        ("4,1\n" + listed(WEST, "{},{}") + "3,1\n" + listed(EAST, "{},{}"), "line 1 "),
+        (listed(WEST) + "\n" + listed(np.add(WEST, [0, 4500])), "before line 5 "),
+    ],
+)
+def test_faults_that_could_be_misread_are_refused(tmp_path, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_lines(save(tmp_path, text))
+
+
+def test_an_empty_line_within_a_ring_never_splits_it(tmp_path):
+    corners = shapely.get_coordinates(OUTER.segmentize(1000))
+    assert read_polygon(save(tmp_path, listed(corners[:3]) + "\n" + listed(corners[3:]))).equals(OUTER)
+    with pytest.raises(ValueError, match="before line 5 "):
+        read_polygon(save(tmp_path, listed(corners[:3]) + "\n" + listed(corners[3:-1])))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_boundary_may_be_drawn_as_open_lines_in_any_order(tmp_path, seed):
+    rng, disc = np.random.default_rng(seed), OUTER.centroid.buffer(900, quad_segs=3)
+    corners = shapely.get_coordinates(disc)
+    sides = [corners[3 * n : 3 * n + 4][:: rng.choice([1, -1])] for n in rng.permutation(4)]
+    table = "x,y,id\n" + "".join(listed(side, f"{{}},{{}},{n}") for n, side in enumerate(sides))
+    for text in geojson(map(shapely.LineString, sides)), table:
+        assert read_polygon(save(tmp_path, text)).area == pytest.approx(disc.area)
+    for broken in sides[1:], [side + 3 * n for n, side in enumerate(sides)]:
+        with pytest.raises(ValueError, match="do not close"):
+            read_polygon(save(tmp_path, geojson(map(shapely.LineString, broken))))
+
+
+def test_a_feature_may_have_no_geometry(tmp_path):
+    document = json.loads(geojson([OUTER]))
+    document["features"].append({"type": "Feature", "properties": {}, "geometry": None})
+    assert read_polygon(save(tmp_path, json.dumps(document))).equals(OUTER)
+
+
+def test_degrees_land_on_the_tops_projection(tmp_path):
+    # UTM 31 has its central meridian at 3 E, where northing is 0.9996 of the meridian's arc: 6,654,073 m to 60 N.
+    meridian = shapely.LineString([(3, 60), (3, 60.05)])
+    for declared in None, 4326:
+        (line,) = read_lines(save(tmp_path, geojson([meridian], declared)), crs="EPSG:32631")
+        np.testing.assert_allclose(line[0], [500_000, 0.9996 * 6_654_072.8], atol=1)
+
+
+def test_a_licence_in_another_datum_is_moved_and_one_in_the_tops_is_not(tmp_path):
+    moved = read_polygon(save(tmp_path, geojson([OUTER], 32631)), crs="EPSG:23031")
+    shift = shapely.get_coordinates(moved.centroid) - shapely.get_coordinates(OUTER.centroid)
+    np.testing.assert_allclose(shift[0], [92, 214], atol=5)  # ED50 against WGS 84 in the North Sea
+    for declared in 23031, None:
+        assert read_polygon(save(tmp_path, geojson([OUTER], declared)), crs="EPSG:23031").equals(OUTER)
+    assert read_polygon(write_gis(tmp_path / "a.shp"), crs="EPSG:23031").equals(WHOLE)
+    with pytest.raises(ValueError, match="declares the right one"):
+        read_polygon(save(tmp_path, geojson([OUTER], 4326)), crs="EPSG:23031")
 
 
 def test_several_layers_and_a_missing_extra_are_named(tmp_path, monkeypatch):

@@ -17,7 +17,8 @@ from belkit.io.tables.times import as_times, show, time_unit_in
 _ROLES = {
     "member": "member realization realisation real iens ensemblemember run simulation sim",
     "perhaps member": "id sample model case scenario",
-    "time": "date datetime timestamp time totim t year day month week hour second timestep step",
+    "time": "datetimeutc timestamputc date datetime timestamp time timeutc totim t year day month week hour "
+    "second timestep step",
     "quantity": "quantity variable var parameter obsnme parnme responsekey key vector name label well sensor "
     "site station gauge location",
     "value": "value obsval parval1 observed observation obs measured measurement",

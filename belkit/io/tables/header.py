@@ -22,15 +22,20 @@ NUMBERS = {
     for mark, other in zip(".,", ",.", strict=True)
 }
 GAP = re.compile(
-    r"(?i)|[-+]?nan(\(\w+\))?|n/?a|n\.[ad]\.|null|none|missing|failed|error|[-–—?*.]+|#[A-Z/0]+[!?]?"
+    r"(?i)|[-+]?nan(\(\w+\))?|n/?a|n\.[ad]\.|null|none|missing|failed|error|[-–—?*.]+|#[A-Z/0]+[!?]?|err:\d+"
 )
 _FIGURE = re.compile(rf"({NUMBERS['.'].pattern}|{NUMBERS[','].pattern}) ?%?|{DATE}")
-_UNIT = re.compile(r"(?i)[\[(].*|[kmg]?(pa|g|t)|m[23d]?|[a-z]+\d?/[a-z]+\d?|bar|psi|%|°c|units?")
+_UNIT = re.compile(
+    r"(?i)[\[(].*|[kmg]?(pa|g|t)|m[23d]?|[a-z]+\d?/[a-z]+\d?|m?bar[ag]?|psi[ag]?|tpd|mtpa|%|°c|units?"
+)
 
 
 def find_header(lines: dict[int, str], separator: str, has_header: bool | None) -> tuple[list[str], int]:
     """The columns' names (none if there is no header), and the line on which the values start."""
     rows = {n: _cells(line, separator) for n, line in lines.items()}
+    top = min(rows)
+    if rows[top][0] == "TOA5" and top + 2 in rows:  # Campbell's loggers: names, units, and how each was taken
+        return _with_units(rows[top + 1], rows[top + 2]), top + 4
     width = max(statistics.multimode(len(row) for row in list(rows.values())[len(rows) // 2 :]))
     full = {n: row for n, row in rows.items() if len(row) >= width}
     if has_header is False:
@@ -52,8 +57,12 @@ def find_header(lines: dict[int, str], separator: str, has_header: bool | None) 
         line = first
     below = [n for n in rows if n > line]
     if len(below) > 1 and _are_units(rows[below[0]], rows[line]):
-        return list(map(with_unit, rows[line], rows[below[0]] + [""] * len(rows[line]))), below[0] + 1
+        return _with_units(rows[line], rows[below[0]]), below[0] + 1
     return rows[line], line + 1
+
+
+def _with_units(names: list[str], units: list[str]) -> list[str]:
+    return list(map(with_unit, names, units + [""] * len(names)))
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -6,19 +6,23 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from belkit.io.names import TOTAL, find, key, split_unit, with_unit
+from belkit.io.names import TOTAL, find, key, matches, split_unit, with_unit
 from belkit.io.source import Kind, Source
 from belkit.io.tables.form import Table, as_text, could_be_names, in_role, melted, role, rows_of
 from belkit.io.tables.programs import adapt, in_usual_names, unrounded
 from belkit.io.tables.text import as_numbers, words_in
-from belkit.io.tables.times import DATE, is_dated, parse_dates, split_times, time_unit_in
+from belkit.io.tables.times import DATE, is_dated, parse_dates, refuse_day_counts, split_times, time_unit_in
 from belkit.messages import few
+
+_NOISE = re.compile(r"(?<=.)_?(std|stdev|sd|sigma|error|err)$")
 
 
 def label_cells(written: pd.DataFrame, source: Source, kind: Kind) -> Table:
     """The values of cells that have a header. The notes name every column that is not used."""
-    written = in_usual_names(_filtered(written, source), kind)
+    written = in_usual_names(_with_time_of_day(_filtered(written, source), source), kind)
     cells, notes = adapt(written, source, kind)
+    if kind == "single":
+        cells = _selected(cells, source)
     member, time, quantities = _label_columns(cells, source, kind)
     units = [] if kind == "parameters" else in_role("unit", cells)[:1]
     labels = [name for name in (member, time, *quantities, *units) if name is not None]
@@ -42,7 +46,10 @@ def label_cells(written: pd.DataFrame, source: Source, kind: Kind) -> Table:
     if kind == "single":
         table = _with_noise(table, cells)
     if quantities or kind != "parameters":  # "value" is no part of a name
-        unnamed = {name: with_unit("", split_unit(name)[1]) for name in in_role("value", table.values)}
+        plain = [
+            name for name in in_role("value", table.values) if quantities or not source.names_column(name)
+        ]
+        unnamed = {name: with_unit("", split_unit(name)[1]) for name in plain}
         table = replace(table, values=table.values.rename(columns=unnamed) if unnamed else table.values)
     return table if named or (time is None and not quantities) else _members_in_columns(table)
 
@@ -57,6 +64,46 @@ def _filtered(cells: pd.DataFrame, source: Source) -> pd.DataFrame:
     return cells
 
 
+def _with_time_of_day(cells: pd.DataFrame, source: Source) -> pd.DataFrame:
+    """A logger's columns of dates and of clock times, as one."""
+    named = source.time_column.split(" + ") if source.time_column else []
+    named = [find("column", name, cells) for name in named]
+    times = [
+        name for name in dict.fromkeys([*named, *in_role("time", cells)]) if cells[name].dtype.kind != "f"
+    ]
+
+    def first_like(pattern: str) -> str | None:
+        like = re.compile(pattern).fullmatch
+        return next(
+            (name for name in times if all(like(str(cell)) for cell in cells[name].dropna().unique())), None
+        )
+
+    clock = first_like(r"\d\d?:\d\d.*")
+    day = clock and first_like(r"[^:]+( 00:00:00)?")
+    if clock is None or day is None or (named and named[0] not in (day, clock)):
+        return cells
+    both = zip(as_text(cells[day]), as_text(cells[clock]), strict=True)
+    joined = [f"{date.removesuffix(' 00:00:00')} {time}".strip() for date, time in both]
+    return cells.drop(columns=[day, clock]).assign(**{source.time_column or day: joined})
+
+
+def _selected(cells: pd.DataFrame, source: Source) -> pd.DataFrame:
+    """If `quantities` names columns, only those and the ones that label them or give their noise."""
+    if not source.quantities or not all(
+        any(matches(name, each) for name in cells) for each in source.quantities
+    ):
+        return cells
+    labels = [find("column", name, cells) for name in (source.time_column, source.member_column) if name]
+    labels = labels if source.time_column or in_role("time", cells) else [*labels, cells.columns[0]]
+
+    def is_needed(name: str) -> bool:
+        if source.asks_for(name) or source.asks_for(_NOISE.sub("", key(split_unit(name)[0]))):
+            return True
+        return cells[name].nunique() > 1 if role(name)[0] == "quantity" else bool(role(name)[0])
+
+    return cells[[name for name in cells if name in labels or is_needed(name)]]
+
+
 def _label_columns(
     cells: pd.DataFrame, source: Source, kind: Kind
 ) -> tuple[str | None, str | None, list[str]]:
@@ -65,7 +112,7 @@ def _label_columns(
     member = source.member_column and find("column", source.member_column, cells)
     free = cells.columns.drop([member] if member else [])
     times = in_role("time", free)
-    quantities = [name for name in in_role("quantity", free) if not _holds_readings(cells, name)]
+    quantities = [name for name in in_role("quantity", free) if not _holds_readings(cells, name, source)]
     long = bool(quantities and in_role("value", free))
     if source.time_column:
         times = [find("column", source.time_column, cells)]
@@ -98,38 +145,59 @@ def _label_columns(
     return member, next(iter(times), None), [name for name in quantities if name != member]
 
 
-def _holds_readings(cells: pd.DataFrame, name: str) -> bool:
-    """Whether a column called "gauge" or "well" has that instrument's readings, rather than instruments' numbers."""
-    if cells[name].dtype.kind != "f" or in_role("value", cells):
+def _holds_readings(cells: pd.DataFrame, name: str, source: Source) -> bool:
+    """Whether a column called "gauge" or "well" has that instrument's readings, rather than instruments' names."""
+    if in_role("value", cells) or _is_text(cells[name]):
+        return False
+    if split_unit(name)[1] or source.names_column(name):
+        return True
+    if words_in(cells[name]):
         return False
     has_other_values = any(not role(other)[0] for other in cells)
-    return bool(split_unit(name)[1] or (cells[name] % 1 > 0).any() or not has_other_values)
+    return (pd.to_numeric(cells[name], errors="coerce") % 1 > 0).any() or not has_other_values
 
 
 def _member_column(cells: pd.DataFrame, times: list[str], long: bool, kind: Kind) -> str | None:
-    """The column of members, by its name or else by what it holds."""
+    """The column of members: one with a name like "member", else like "id", else perhaps the first."""
     if named := in_role("member", cells):
         return named[0]
-    many_rows = bool(times) or long
-    likely = [name for name in in_role("perhaps member", cells) if could_be_names(cells[name].to_numpy())]
-    if kind == "single":
-        return next((name for name in likely if cells[name].nunique() == 1), None)
-    if likely := [name for name in likely if many_rows or kind != "parameters" or cells[name].is_unique]:
-        return max(likely, key=lambda name: cells[name].nunique())
+    ids = [name for name in in_role("perhaps member", cells) if could_be_names(cells[name].to_numpy())]
+    if kind == "single":  # an id that changes from row to row only counts the readings
+        return next((name for name in ids if cells[name].nunique() == 1), None)
+    row_per_member = not (times or long)
+    if kind == "parameters" and row_per_member:  # a scenario that members share is one of their inputs
+        ids = [name for name in ids if cells[name].is_unique]
+    if ids:
+        return max(ids, key=lambda name: cells[name].nunique())
+
     name, column = cells.columns[0], cells.iloc[:, 0]
-    if name in times or (role(name)[0] and (many_rows or key(name) not in ("name", "label"))):
+    if name in times or (kind == "ensemble" and _named_like_members(cells)):
         return None
-    if kind == "ensemble" and _named_like_members(cells):
-        return None
-    counts = len(column) > 2 and any(set(column) == set(range(n, n + len(column))) for n in (0, 1))
     if not name:
-        # pandas and R write row numbers, which need not count from the start once rows are selected.
-        in_time = kind == "ensemble" and times and cells[times[0]].is_monotonic_increasing
-        per_row = long or (in_time and cells[times[0]].nunique() > 1)
-        numbered = counts or (per_row and column.dtype.kind == "f" and column.is_unique)
-        return name if could_be_names(column.to_numpy()) and not (many_rows and numbered) else None
-    are_words = all(isinstance(cell, str) for cell in column.unique())
-    return name if counts or (are_words and (many_rows or column.is_unique)) else None
+        holds_members = could_be_names(column.to_numpy()) and not _numbers_the_rows(cells, times, long, kind)
+    elif role(name)[0] and not (row_per_member and key(name) in ("name", "label")):
+        holds_members = False  # its header gives it another role
+    elif all(isinstance(cell, str) for cell in column.unique()):
+        holds_members = column.is_unique or not row_per_member
+    else:
+        holds_members = _counts(column)
+    return name if holds_members else None
+
+
+def _numbers_the_rows(cells: pd.DataFrame, times: list[str], long: bool, kind: Kind) -> bool:
+    """Whether a first column with no header is the index that pandas or R wrote, with several rows per member."""
+    column = cells.iloc[:, 0]
+    if (times or long) and _counts(column):
+        return True
+    # Once rows are selected, the index has gaps. Rows that each have a later time are no members either.
+    time = cells[times[0]] if times and kind == "ensemble" else None
+    one_series = time is not None and time.is_monotonic_increasing and time.nunique() > 1
+    return (long or one_series) and column.dtype.kind == "f" and column.is_unique
+
+
+def _counts(column: pd.Series) -> bool:
+    """Whether a column holds each number from 0 or 1 up, once."""
+    return len(column) > 2 and any(set(column) == set(range(n, n + len(column))) for n in (0, 1))
 
 
 def _named_like_members(cells: pd.DataFrame) -> bool:
@@ -190,17 +258,15 @@ def _quantities(cells: pd.DataFrame, columns: list[str], units: list[str]) -> np
 def _times(column: pd.Series, members: np.ndarray, source: Source) -> np.ndarray:
     """A column of times. Where a time is left empty in a long table, the value has none."""
     name, unit = str(column.name), time_unit_in(str(column.name))
-    if source.date_format or (words_in(column) and column.isin(words_in(column)).sum() >= column.count() / 2):
+    words = words_in(column)
+    if source.date_format or (words and column.isin(words).sum() >= column.count() / 2):
         codes, distinct = pd.factorize(as_text(column))
         return parse_dates(distinct, source.date_format)[codes]
     numbers = as_numbers(column.to_frame())[name]
     if np.isinf(numbers).any():
         raise ValueError(f"line {np.isinf(numbers).idxmax()} has an infinite time. Correct it.")
-    if key(name) == "date" and numbers.between(20_000, 99_999).all():
-        raise ValueError(
-            f"{name!r} holds numbers such as {numbers.iloc[0]:g}, which look like a spreadsheet's count of "
-            'days. Format the column as dates and save it again, or name it "time".'
-        )
+    if re.match("date|timestamp", key(name)):
+        refuse_day_counts(numbers)
     if not unit and numbers.between(19000101, 21991231).all():
         return _times(column, members, source.model_copy(update={"date_format": "%Y%m%d"}))
     times = numbers.to_numpy()
@@ -217,8 +283,8 @@ def _with_noise(table: Table, cells: pd.DataFrame) -> Table:
     """Take standard deviations from a column like "p_std" or "std", or else from PEST's weights."""
     numbers = table.values
     stems = {key(split_unit(name)[0]): name for name in numbers}
-    suffixed = (re.fullmatch(r"(.+?)_?(std|stdev|sd|sigma|error|err)", stem) for stem in stems)
-    own = {stems[found[1]]: stems[found[0]] for found in suffixed if found and found[1] in stems}
+    of = {name: _NOISE.sub("", stem) for stem, name in stems.items() if _NOISE.search(stem)}
+    own = {stems[stem]: name for name, stem in of.items() if stem in stems}
     shared, weights = in_role("noise", numbers)[:1], in_role("weight", numbers)[:1]
     values = numbers.drop(columns=[*own.values(), *shared, *weights])
     percent = {name for name in numbers if "%" in "".join(words_in(cells[name]))}

@@ -73,11 +73,17 @@ def _ert_export(cells: pd.DataFrame, member: str, source: Source, kind: Kind) ->
 
 
 def with_header(path: Path, text: str, kind: Kind) -> str:
-    """ERT's parameters.txt, whose values may be words, with the header that it lacks."""
+    """The text as a table: ERT's parameters.txt lacks a header, and some of ERT's and PEST's files are none."""
     if kind == "single" and re.search(r"(?m)^\s*([A-Z]+_OBSERVATION\s|SUMMARY\s*\{)", text[:5000]):
         raise ValueError(
             "it is ERT's observation configuration. Use its CSV file, or save it as name, date, value, error."
         )
+    if kind == "single" and re.search(r"(?m)\d +Cov\. Mat\.", text):
+        raise ValueError(
+            'some weights are "Cov. Mat.", for observations to which PEST gave a covariance matrix. '
+            "Remove those rows, or give them weights and the matrix under covariance."
+        )
+    text = text.replace(" Cov. Mat.", " nan")
     if kind != "parameters" or not (path.name == "parameters.txt" or re.match(r"\w+:\S+ ", text)):
         return text
     pairs = [re.fullmatch(r"([^\W\d][^\s,;]*)\s+(.+)", line.strip()) for line in text.strip().split("\n")]

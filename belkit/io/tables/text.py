@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from belkit.io.names import TOTAL, find, key
+from belkit.io.names import TOTAL, find, key, split_unit
 from belkit.io.source import Source
 from belkit.io.tables.form import Unfinished, role
 from belkit.io.tables.header import GAP, NUMBERS, find_header
@@ -32,9 +32,9 @@ def read_columns(path: Path, source: Source | None = None) -> pd.DataFrame:
     return cells.fillna(cells[members].ffill())  # A pivot table names a member in its first row alone.
 
 
-def read_text(path: Path, source: Source) -> str:
+def read_text(path: Path, source: Source, errors: str = "strict") -> str:
     try:
-        text = path.read_text(source.encoding).rstrip("\x1a")
+        text = path.read_text(source.encoding, errors).rstrip("\x1a")
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"it is not a table in {source.encoding} text. Save it as CSV UTF-8 or .xlsx, "
@@ -135,7 +135,7 @@ def parse(text: str, source: Source) -> pd.DataFrame:
         where = "".join(f" at line {kept[int(n) - 1] + 1}" for n in re.findall(r"in line (\d+)", str(error)))
         raise ValueError(f"its rows do not line up{where}. Look for a stray separator or quote.") from error
     names += [""] * (raw.shape[1] - len(names))
-    return _under_headers(_typed(raw, names, decimal), names)
+    return _under_headers(_typed(raw, names, decimal), names, source)
 
 
 def _decimal_mark(body: str, separator: str) -> str:
@@ -173,14 +173,18 @@ def _typed(raw: pd.DataFrame, names: list[str], decimal: str) -> pd.DataFrame:
     for i in np.flatnonzero(~parsed):
         codes, distinct = pd.factorize(raw[i])
         cells: list = [str(cell).strip() or np.nan for cell in distinct]
-        if role(names[i])[0] not in ("member", "quantity"):
-            cells = [number(cell) if isinstance(cell, str) else cell for cell in cells]
+        typed = [number(cell) if isinstance(cell, str) and ":" not in cell else cell for cell in cells]
+        part = role(names[i])[0]
+        # A column called "gauge" may have readings, with a unit or with only gaps among them.
+        if part == "quantity" and (split_unit(names[i])[1] or not words_in(pd.Series(typed, dtype=object))):
+            part = "value"
+        cells = cells if part in ("member", "quantity") else typed
         words[i] = pd.Series(np.array([*cells, np.nan], dtype=object)[codes], raw.index).infer_objects()
     floats = pd.DataFrame(raw.loc[:, parsed].to_numpy(float), raw.index, raw.columns[parsed], copy=False)
     return pd.concat([floats, pd.DataFrame(words, raw.index)], axis=1)[raw.columns]
 
 
-def _under_headers(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+def _under_headers(cells: pd.DataFrame, names: list[str], source: Source) -> pd.DataFrame:
     """Name the columns, and drop empty or repeated ones, repeated headers and rows of totals."""
     cells = cells.loc[:, cells.notna().any().to_numpy() | np.array(names, dtype=bool)]
     if not any(names):
@@ -190,11 +194,13 @@ def _under_headers(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         if not names[i] and first:
             line = cells[i].first_valid_index()
             raise ValueError(f"line {line} has a value in a column with no name. Name every column.")
-        if first.setdefault(key(names[i]), i) != i and not cells[i].equals(cells[first[key(names[i])]]):
+        twin = first.setdefault(key(names[i]), i)
+        matters = source.wants(names[i]) or role(names[i])[0] or not source.time_column
+        if twin != i and matters and not cells[i].equals(cells[twin]):
             raise ValueError(f"two columns are named {names[i]!r}. Rename one.")
     cells = cells[list(first.values())].set_axis([names[i] for i in first.values()], axis=1)
     name, column = cells.columns[0], cells.iloc[:, 0]
-    words = [cell for cell in column.unique() if isinstance(cell, str)]
+    words = [cell for cell in column.unique() if isinstance(cell, str) and not cell[:1].isdigit()]
     totals = [] if role(name)[0] == "quantity" else list(filter(TOTAL.fullmatch, words))
     if role(name)[0] in ("member", "time") and words[-1:] == ["All"]:  # the margin of pandas' pivot_table
         totals.append("All")
@@ -204,7 +210,9 @@ def _under_headers(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 def words_in(column: pd.Series) -> list[str]:
     """The distinct cells that are neither numbers nor gaps."""
     cells = [] if column.dtype.kind == "f" else column.unique()
-    return [cell for cell in cells if isinstance(cell, str) and not GAP.fullmatch(cell)]
+    return [
+        cell for cell in cells if isinstance(cell, str) and (cell[:1].isdigit() or not GAP.fullmatch(cell))
+    ]
 
 
 def as_numbers(cells: pd.DataFrame) -> pd.DataFrame:

@@ -24,11 +24,12 @@ _SPELLINGS = {
 _UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _COMPACT = r"(?:19|2[01])\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
-_CLOCK = r"(?:[T ]\d\d?:\d\d[\d:.]* ?(?:[AP]M|Z|UTC|[-+][\d:]+)?)?"
+_CLOCK = r"[T ]\d\d?:\d\d[\d:.]* ?(?:[AP]M|Z|UTC|[-+][\d:]+)?"
 DATE = (
     rf"(?i:(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}|\d{{4}}-\d\d|{_COMPACT}"
-    rf"|(?:\d\d?[-. ]*)?{_MONTH}[- ](?:\d\d?,? )?(?:\d\d){{1,2}}){_CLOCK})"
+    rf"|(?:\d\d?[-. ]*)?{_MONTH}[- ](?:\d\d?,? )?(?:\d\d){{1,2}})(?:{_CLOCK})?)"
 )
+_LAST_CLOCK = re.compile(rf"{_CLOCK}$", re.IGNORECASE)
 _NUMBER = r"-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
 _BRACKET = r"(?P<unit>\s*[\[(][^\[\]()]*[\])])?"
 _WORD = r"(?:years?|yrs?|y|days?|months?|hours?)"
@@ -96,14 +97,37 @@ def show(time: Any) -> str:
 
 def parse_dates(texts: Sequence[str], date_format: str | None = None) -> np.ndarray:
     """Dates in any usual spelling, and NaT for "". Those with a time zone become UTC."""
-    spelled = list(texts) if date_format else _year_first(texts)
-    dates = pd.to_datetime(spelled, format=date_format or "mixed", utc=True, errors="coerce")
-    if wrong := [text for text, failed in zip(texts, dates.isna(), strict=True) if text and failed]:
+
+    def parsed(spelled: Any) -> np.ndarray:
+        dates = pd.to_datetime(list(spelled), format=date_format or "mixed", utc=True, errors="coerce")
+        return as_times(dates.tz_localize(None))
+
+    if date_format:
+        dates = parsed(texts)
+    else:  # A logger's millions of times have few days and few clock times between them.
+        ends = [found.start() if found else None for found in map(_LAST_CLOCK.search, texts)]
+        day, days = pd.factorize(
+            np.array([text[:end] for text, end in zip(texts, ends, strict=True)], object)
+        )
+        clock, clocks = pd.factorize(
+            np.array([t[n:] if n else "" for t, n in zip(texts, ends, strict=True)], object)
+        )
+        since_midnight = parsed("1970-01-01" + each for each in clocks) - np.datetime64(0, "us")
+        dates = parsed(_year_first(days.tolist()))[day] + since_midnight[clock]
+    if wrong := [texts[i] for i in np.flatnonzero(np.isnat(dates)).tolist() if texts[i]]:
         raise ValueError(
             f"{wrong[0]!r} is neither a number nor a date with a four-digit year. "
             'Correct it, or set date_format, such as "%d/%m/%y".'
         )
-    return as_times(dates.tz_localize(None))
+    return dates
+
+
+def refuse_day_counts(times: pd.Series) -> None:
+    if times.dtype.kind == "f" and times.count() and times.dropna().between(20_000, 99_999).all():
+        raise ValueError(
+            f"its times are numbers such as {times.min():g}, which look like a spreadsheet's count of days. "
+            "Format the column as dates, and save it again."
+        )
 
 
 def _year_first(texts: Sequence[str]) -> list[str]:
