@@ -11,7 +11,10 @@ def horizontal(name: Any) -> Any:
 
     if not name:
         return None
-    about = CRS.from_user_input(name).to_dict(projjson=True)
+    try:
+        about = CRS.from_user_input(name).to_dict(projjson=True)
+    except ValueError as error:
+        raise ValueError(f"the coordinate system {name!r} is unknown. Name it like EPSG:23031") from error
     crs = CRS.from_user_input(about["components"][0] if "components" in about else name)
     is_local = not (crs.is_projected or crs.is_geographic) and crs.units_factor[1] == 1
     return None if is_local or _name(crs).startswith("Undefined") else crs  # GeoPackage's word for none

@@ -35,7 +35,7 @@ def read_history(source: Source | str | Path, folder: Path = Path()) -> pd.Serie
             raise ValueError("every rate is empty.")
         if "month" in _unit(name).lower() and rates.index.dtype.kind == "M":
             rates *= 365.2425 / 12 / rates.index.days_in_month
-        rates = rates.loc[rates.first_valid_index() :] * factor(_unit(name), "Mt/year")
+        rates *= factor(_unit(name), "Mt/year")
         end = _end(rates)
         rates = rates[rates.index < end]
         notes = _gaps(rates)
@@ -93,10 +93,10 @@ def _end(rates: pd.Series) -> Any:
 def _gaps(rates: pd.Series) -> list[str]:
     """Notes on empty rates and absent rows. Only a file that writes its shut-ins as 0 may have empty rates."""
     empty, step = rates.index[rates.isna()], _usual_step(rates.index)
-    if len(empty) and not (rates == 0).any():
+    if len(empty) and (empty[0] == rates.index[0] or not (rates == 0).any()):
         raise ValueError(
             f"the rate at {few(map(show, empty), 3)} is empty, which could be a shut-in or a lost reading. "
-            "Write 0 for a shut-in, or remove the row to keep the rate before it."
+            "Write 0 for a shut-in, or remove the row."
         )
     known = rates.dropna()
     held = known.index[:-1][(known.index.diff()[1:] > 1.5 * step) & (known.iloc[:-1] > 0)] if step else []

@@ -17,6 +17,7 @@ from belkit.io.crs import check_metres, check_same, horizontal
 from belkit.io.files import existing, reading, text_of
 from belkit.io.points import read_points
 from belkit.io.rasters import write_geotiff as write_geotiff
+from belkit.io.tables.text import as_numbers, is_text
 
 # Values [j, i], the centre (x, y) of the first, and the steps in (x, y) for i and j as columns.
 Grid = tuple[np.ndarray, Any, Any]
@@ -27,7 +28,7 @@ _BINARY |= {b"DSBB": "GSBG", b"DSRB": "GS7BG"}
 _ONE_CELL = b"ncols 1\nnrows 1\nxllcorner 5\nyllcorner 5\ncellsize 1\n0.5\n"
 _MARKERS = -999, -999.25, -9999, 9999, -32767, -32768, 32767, 65535, -99999, 99999, -999999, 999999, 9999900
 _METRES = {
-    r"(.*[ _-])?(ft|feet|foot)(\W.*|_?us)?": 0.3048,
+    r"(.*[ _-]|z|depth|tvd|tvdss)?(ft|feet|foot)(\W.*|_?us)?": 0.3048,
     "km|kilomet.*": 1000,
     "cm|centimet.*": 0.01,
     "mm|millimet.*": 0.001,
@@ -266,9 +267,10 @@ def _xyz(path: Path, lengths: bool = False) -> Grid:
     try:
         table = read_points(path)
         x, y = table.pop("x").to_numpy(float), table.pop("y").to_numpy(float)
+        table = table.loc[:, [not is_text(table[name]) for name in table]]
         if table.shape[1] != 1:
             raise ValueError("it needs one column of values beside x and y")
-        z = table.to_numpy(float)[:, 0]
+        z = as_numbers(table).to_numpy()[:, 0]
     except ValueError as error:
         raise ValueError(
             f"it is not ESRI ASCII, GeoTIFF, IRAP, ZMAP+ or Surfer, since it starts with "

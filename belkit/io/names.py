@@ -30,7 +30,7 @@ def split_unit(name: str) -> tuple[str, str]:
     >>> split_unit("p1 [Pa]"), split_unit("OIL(stb/day)"), split_unit("k(3)")
     (('p1', 'Pa'), ('OIL', 'stb/day'), ('k(3)', ''))
     """
-    found = re.fullmatch(r"(.*?)\s*[\[(]([^\[\]()]*)[\])]", name)
+    found = re.fullmatch(r"(.*?)\s*[\[(]([^\[\]()]*(?:\([ag]\))?)[\])]", name)  # also [bar(a)]
     return (found[1], found[2].strip()) if found and not re.fullmatch(r"[\d, ]+", found[2]) else (name, "")
 
 

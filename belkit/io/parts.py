@@ -138,7 +138,9 @@ def _parting_gaps(
         is_ring, lengths = shapely.LinearRing(points[rows]).is_simple, np.hypot(*steps.T)
         goes_on = (steps * np.roll(steps, 1, axis=0)).sum(axis=1) > 0
         is_one_more_step = goes_on & np.r_[goes_on[1:], True] & (lengths < 1.5 * lengths[~gaps].max())
-        if is_ring and (points[rows[0]] == points[rows[-1]]).all():
+        is_closed = is_ring and (points[rows[0]] == points[rows[-1]]).all()
+        leaves_no_ring = rings and is_ring and min(map(len, np.split(rows, np.flatnonzero(gaps) + 1))) < 3
+        if is_closed or (leaves_no_ring and lengths[gaps].all()):
             parting[rows] = False
         elif (is_ring and lengths[gaps].all()) if rings else is_one_more_step[gaps].all():
             raise ValueError(

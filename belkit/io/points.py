@@ -46,6 +46,9 @@ def _parsed(text: str) -> pd.DataFrame:
         raise ValueError(STICKS)
     if head := re.match(r"(?ms).*?^\s*@[^\n]*\n(.*?)^\s*@[^\n]*", text):  # ZMAP+ gives each field a line
         fields = re.findall(r"(?m)^\s*([^!,\s][^,\n]*?)\s*,", head[1])
+        fields = [
+            re.sub(r"(?i)^(x|y|seg)(?:[- ]\w[^(]*|ment.*)$", r"\1", field) for field in fields
+        ]  # X-LOCATION
     elif head := re.match(r"(?s).*?BEGIN HEADER(.*?)END HEADER", text):  # and so does Petrel
         fields = [line.split(",")[-1].strip() for line in head[1].strip().splitlines()]
     else:

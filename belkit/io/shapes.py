@@ -1,7 +1,6 @@
 """Polygons and lines: typed in, or from CSV, GeoJSON, ZMAP+, a shapefile or a GeoPackage."""
 
 import io
-import itertools
 import json
 import warnings
 import zipfile
@@ -26,8 +25,8 @@ _SHAPEFILE, _GEOPACKAGE, _ZIP = b"\0\0\x27\x0a", b"SQLite format", b"PK\3\4"
 def read_polygon(source: Points, folder: str | Path = ".", crs: Any = None) -> Any:
     """A shapely Polygon or MultiPolygon, in metres.
 
-    `source` is a list of [x, y] or a file's path, relative to `folder`. Parts that overlap are joined.
-    Where a file has only rings, one that lies inside another is a hole.
+    `source` is a list of [x, y] or a file's path, relative to `folder`. A file that declares a coordinate
+    system is transformed to `crs`. Parts that overlap are joined, and of bare rings, one inside another is a hole.
     """
     import shapely
 
@@ -87,10 +86,8 @@ def _shapes(source: Points, folder: str | Path, crs: Any, rings: bool) -> list[A
     if own and top:
         # An edge that is straight in degrees is curved on the map.
         dense = shapely.segmentize(shapes, 0.1) if own.is_geographic and _are_degrees(shapes) else shapes
-        return list(
-            shapely.transform(
-                dense, lambda xyz: np.c_[moved(xyz[:, :2], own, top), xyz[:, 2:]], include_z=True
-            )
+        return shapely.transform(
+            dense, lambda at: np.c_[moved(at[:, :2], own, top), at[:, 2:]], include_z=True
         )
     if own:
         check_metres(own, "The top declares no coordinate system to transform it to: give it in the top's")
@@ -107,10 +104,10 @@ def _rings(lines: list[Any]) -> list[Any]:
     merged = shapely.get_parts(shapely.line_merge(shapely.MultiLineString(loose)))
     if shapely.is_closed(merged).all():
         return [line.coords for line in (*closed, *merged)]
-    for line, other in itertools.combinations(loose, 2):
-        opening = min(shapely.distance(*each.boundary.geoms) for each in (line, other))
-        are_neighbours = line.intersection(other).length > 0
-        if line.boundary.distance(other.boundary) < opening / 20 and not are_neighbours:
+    ends = shapely.boundary(loose)
+    openings = shapely.distance(shapely.get_point(loose, 0), shapely.get_point(loose, -1))
+    for i, j in shapely.STRtree(ends).query(ends, "dwithin", openings / 20).T:
+        if not loose[i].intersection(loose[j]).length:  # blocks side by side share an edge, and so its ends
             x, y = next(each for each in merged if not each.is_closed).coords[0]
             raise ValueError(
                 f"its lines do not close: one ends at ({x:.0f}, {y:.0f}). "
@@ -133,10 +130,8 @@ def _line(points: Any) -> Any:
         raise ValueError(
             "each part must be a list of [x, y]: two points for a line, three points for a polygon"
         )
-    points = np.array(points, dtype=float)
-    if not np.isfinite(points).all():
-        raise ValueError("a coordinate is missing or not a number")
-    return shapely.LineString(points)
+    with np.errstate(invalid="ignore"):
+        return shapely.LineString(np.array(points, dtype=float))
 
 
 def _valid(polygon: Any) -> Any:
@@ -176,6 +171,8 @@ def _from_geojson(document: dict) -> tuple[Any, Any]:
         about = (document.get("crs") or {}).get("properties") or {}
     except (shapely.errors.GEOSException, AttributeError, TypeError) as error:
         raise ValueError(f"it is not valid GeoJSON ({error})") from error
+    if about and not about.get("name") and not about.get("code"):
+        raise ValueError("its coordinate system has no name. Name it like EPSG:23031")
     return shapes, about.get("name") or about.get("code") or (4326 if _are_degrees(shapes) else None)
 
 

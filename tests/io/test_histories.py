@@ -83,7 +83,7 @@ def test_tonnes_a_month_are_those_of_each_calendar_month(tmp_path):
     [
         ("0,1 1,2 2,3", [0, 1, 2, 3]),
         ("0,1 1,2 2,0", [0, 1, 2]),
-        ("0, 0.5,1 2,2 7, 8,", [0.5, 2, 7]),
+        ("0.5,1 2,2 7, 8,", [0.5, 2, 7]),
         ("2030,1 2031,2", pd.to_datetime(["2030", "2031", "2032"])),
         ("2030-12-31,1 2031-01-31,2 2031-02-28,2", pd.date_range("2030-12-31", periods=4, freq="ME")),
     ],
@@ -108,6 +108,7 @@ def test_a_rate_is_held_over_a_gap_with_a_note(tmp_path, gap):
         ("year,rate hundreds t/d\n0,1\n1,1", "no unit"),
         ("year,A [t/d],B [t/d]\n0,1,2\n1,1,2", "any of A"),
         ("year,rate [t/d]\n0,1\n1,\n2,1", "at 1 is empty"),
+        ("year,rate [t/d]\n0,\n1,0\n2,1", "at 0 is empty"),
         ("year,rate [t/d]\n0,1\n1,-999\n2,1", "at 1 is negative"),
         ("year,rate [t/d]\n0,1\n1,2\n5,1", "how long the last rate"),
         ("year,rate [t/d]\n0,1", "how long the last rate"),

@@ -28,7 +28,7 @@ def read(folder, text, **keys):
     ("text", "keys"),
     [
         (TOA5 + '"","","Avg"\n' + log('"{t}",{n},{v}'), ONLY),
-        (TOA5 + '"","",""\n' + log('"{t}",{n},{v}'), ONLY),
+        ("Export\n" + TOA5.replace("\n", "\n\n") + '"","",""\n' + log('"{t}",{n},{v}'), ONLY),
         ("Date,Time,gauge [psig]\n" + log("{t:%Y/%m/%d},{t:%H:%M:%S},{v}"), {}),
         ("Time,Date,gauge\n,,psig\n" + log("{t:%I:%M %p},{t:%m/%d/%Y},{v}"), {"time_column": "Date"}),
         ("Dato;Kl;gauge (psig)\n" + log("{t:%d.%m.%Y};{t:%H:%M};{v}"), {"time_column": ["Dato", "Kl"]}),

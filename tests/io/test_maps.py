@@ -233,6 +233,7 @@ def test_a_geotiff_has_a_band_per_time_and_the_maps_crs(tmp_path):
         assert file.read(masked=True).count() == 8
 
 
+@pytest.mark.slow
 def test_norwegian_letters_and_braces_in_a_path_work_in_an_ascii_locale(tmp_path):
     folder = tmp_path / "Snøhvit {a}"
     folder.mkdir()
@@ -344,7 +345,7 @@ def test_an_xyz_header_gives_the_unit(tmp_path):
         (tmp_path / "m.xyz").write_text(f"x,y,{header}\n0,0,1000\n50,0,1000\n0,50,1000\n50,50,1000\n")
         return read_map(tmp_path / "m.xyz", **keys).values[0, 0]
 
-    for header in "depth_ft", "Z (ft)", "DepthFt", "TVDSS feet", "z_ftUS":
+    for header in "depth_ft", "Z (ft)", "DepthFt", "TVDSS feet", "z_ftUS", "depthft":
         assert first(header) == pytest.approx(304.8)
     assert first("depth_m") == first("left_lift") == first("depth_ft", lengths=False) == 1000
     for header in "TWT", "twt_ms", "Time", "z [ms]":

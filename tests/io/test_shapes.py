@@ -5,11 +5,11 @@ import zipfile
 import numpy as np
 import pytest
 import shapely
-import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from belkit.io.shapes import read_lines, read_outline_or_map, read_polygon
+from belkit.io.maps import is_map
+from belkit.io.shapes import read_lines, read_polygon
 
 OUTER = shapely.box(438_000.5, 6_470_000.5, 439_000.5, 6_472_000.5)
 HOLE = shapely.box(438_200, 6_470_200, 438_400, 6_470_400)
@@ -97,7 +97,7 @@ RINGS = HOLE, OUTER, APART
         "\n".join(rows("{x} {y}", [ring]) for ring in RINGS),
         rows("{x},{y},{part}\r\r", RINGS),
         "".join('4,1,"block"\n' + rows("{x},{y}", [ring]) for ring in RINGS),
-        "! Sn\udcf8hvit\n@P, DATA, 80, 1\nSEG I.D., 1, 35\nY (NORTHING), 2, 2\nX (EASTING), 3, 1\n@\n"
+        "! Sn\udcf8hvit\n@P, DATA, 80, 1\nSEG I.D., 1, 35\nY-LOCATION, 2, 2\nEASTING, 3, 1\n@\n"
         + rows(" {part}00 {y} {x}", RINGS),
         "# Petrel\nVERSION 1\nBEGIN HEADER\nY\nX\nZ\nINT,Poly\nEND HEADER\n"
         + rows("{y} {x} {z} {part}", RINGS),
@@ -111,7 +111,7 @@ RINGS = HOLE, OUTER, APART
     ],
 )
 def test_parts_are_told_apart_and_a_ring_inside_another_is_a_hole(tmp_path, text):
-    assert read_outline_or_map(save(tmp_path, text)).equals(WHOLE)
+    assert read_polygon(save(tmp_path, text)).equals(WHOLE)
     assert len(read_lines(tmp_path / "shape.txt")) == 3
 
 
@@ -131,6 +131,7 @@ def test_a_feature_inside_another_is_no_hole(tmp_path):
     ("text", "cause"),
     [
         (geojson([OUTER], 3857), "Web Mercator"),
+        (geojson([OUTER], 999999), "999999' is unknown"),
         (geojson([OUTER], 2277), "foot"),
         (geojson([shapely.box(1, 58, 2, 59)]), "degree. The top declares no"),
         (geojson([OUTER.centroid]), "loose points"),
@@ -244,6 +245,7 @@ def test_faults_that_could_be_misread_are_refused(tmp_path, text, cause):
 def test_an_empty_line_within_a_ring_never_splits_it(tmp_path):
     corners = shapely.get_coordinates(OUTER.segmentize(1000))
     assert read_polygon(save(tmp_path, listed(corners[:3]) + "\n" + listed(corners[3:]))).equals(OUTER)
+    assert read_polygon(save(tmp_path, listed(corners[:2]) + "\n" + listed(corners[2:-1]))).equals(OUTER)
     with pytest.raises(ValueError, match="before line 5 "):
         read_polygon(save(tmp_path, listed(corners[:3]) + "\n" + listed(corners[3:-1])))
 
@@ -259,6 +261,11 @@ def test_a_boundary_may_be_drawn_as_open_lines_in_any_order(tmp_path, seed):
     for broken in sides[1:], [side + 3 * n for n, side in enumerate(sides)]:
         with pytest.raises(ValueError, match="do not close"):
             read_polygon(save(tmp_path, geojson(map(shapely.LineString, broken))))
+
+
+def test_blocks_side_by_side_need_not_be_closed(tmp_path):
+    blocks = [shapely.box(438_000, 6_470_000 + n, 439_000, 6_471_000 + n) for n in (0, 1000, 2000)]
+    assert read_polygon(save(tmp_path, rows("{x},{y},{part}", blocks))).area == 3e6
 
 
 def test_a_feature_may_have_no_geometry(tmp_path):
@@ -298,12 +305,12 @@ def test_several_layers_and_a_missing_extra_are_named(tmp_path, monkeypatch):
 
 def test_three_columns_are_a_map_only_if_they_run_through_a_grid(tmp_path):
     grid = "".join(f"{50 * i} {50 * j} 1.5\n" for j in range(3) for i in range(4))
-    assert isinstance(read_outline_or_map(save(tmp_path, grid)), xr.DataArray)
+    assert is_map(save(tmp_path, grid))
     rim = [(0, 0), (50, 0), (100, 0), (100, 50), (100, 100), (50, 100), (0, 100), (0, 50)]
-    assert read_outline_or_map(save(tmp_path, "".join(f"{x} {y} 1.5\n" for x, y in rim))).area == 100**2
+    assert read_polygon(save(tmp_path, "".join(f"{x} {y} 1.5\n" for x, y in rim))).area == 100**2
 
 
 def test_sleipners_outline_of_2010_has_three_holes(reference_data):
-    outline = read_outline_or_map(reference_data / "sleipner" / "L9")
+    outline = read_polygon(reference_data / "sleipner" / "L9")
     assert outline.area / 1e6 == pytest.approx(1.98, abs=0.005)
     assert sum(len(part.interiors) for part in outline.geoms) == 3

@@ -232,6 +232,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     names=st.lists(NAME, min_size=1, max_size=3, unique=True),

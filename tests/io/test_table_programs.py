@@ -104,6 +104,7 @@ def test_what_is_not_read_is_refused_by_name(write, name, text, cause):
         read_table(write(name, text), kind="single")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("digits", "step"), [(3, 0.1), (4, 0.1), (3, 1)])
 def test_spe11s_header_and_rounded_times(write, tmp_path, digits, step):
     header = "# t [s], p1 [Pa], p2 [Pa], mobA [kg], immA [kg], dissA [kg], sealA [kg], <same for B>, "

@@ -33,9 +33,11 @@ _UNIT = re.compile(
 def find_header(lines: dict[int, str], separator: str, has_header: bool | None) -> tuple[list[str], int]:
     """The columns' names (none if there is no header), and the line on which the values start."""
     rows = {n: _cells(line, separator) for n, line in lines.items()}
-    top = min(rows)
-    if rows[top][0] == "TOA5" and top + 2 in rows:  # Campbell's loggers: names, units, and how each was taken
-        return _with_units(rows[top + 1], rows[top + 2]), top + 4
+    for names, units in pairwise(rows):
+        # Campbell's TOA5 has a third row, such as ,,Avg.
+        if (rows[names][0], rows[units][0]) == ("TIMESTAMP", "TS"):
+            start = next((n for n in rows if n > units and rows[n][0]), units + 1)
+            return _with_units(rows[names], rows[units]), start
     width = max(statistics.multimode(len(row) for row in list(rows.values())[len(rows) // 2 :]))
     full = {n: row for n, row in rows.items() if len(row) >= width}
     if has_header is False:

@@ -10,7 +10,7 @@ from belkit.io.names import TOTAL, find, key, matches, split_unit, with_unit
 from belkit.io.source import Kind, Source
 from belkit.io.tables.form import Table, as_text, could_be_names, in_role, melted, role, rows_of
 from belkit.io.tables.programs import adapt, in_usual_names, unrounded
-from belkit.io.tables.text import as_numbers, words_in
+from belkit.io.tables.text import as_numbers, is_text, words_in
 from belkit.io.tables.times import DATE, is_dated, parse_dates, refuse_day_counts, split_times, time_unit_in
 from belkit.messages import few
 
@@ -147,7 +147,7 @@ def _label_columns(
 
 def _holds_readings(cells: pd.DataFrame, name: str, source: Source) -> bool:
     """Whether a column called "gauge" or "well" has that instrument's readings, rather than instruments' names."""
-    if in_role("value", cells) or _is_text(cells[name]):
+    if in_role("value", cells) or is_text(cells[name]):
         return False
     if split_unit(name)[1] or source.names_column(name):
         return True
@@ -223,17 +223,12 @@ def _value_columns(
     stems = split_times(mixed, source.date_format)[0] if time is None else mixed
     for name, stem in zip(mixed, stems, strict=True):
         wanted = quantities or kind == "single" or source.wants(name) or source.wants(stem)
-        if not wanted or _is_text(cells[name]):
+        if not wanted or is_text(cells[name]):
             spare.append(name)
     columns = cells.columns[~cells.columns.isin(["", *spare])].tolist()
     if not columns:
         raise ValueError(f"it has no column of values. Besides its labels it has: {few(cells) or 'nothing'}.")
     return columns
-
-
-def _is_text(column: pd.Series) -> bool:
-    """Whether a column holds words, rather than numbers with or without mistakes."""
-    return bool(words_in(column)) and not any(re.match(r"\W{0,2}\d", str(cell)) for cell in column.unique())
 
 
 def _names(cells: pd.DataFrame, column: str) -> np.ndarray:

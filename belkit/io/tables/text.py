@@ -215,6 +215,11 @@ def words_in(column: pd.Series) -> list[str]:
     ]
 
 
+def is_text(column: pd.Series) -> bool:
+    """Whether a column holds words, rather than numbers with or without mistakes."""
+    return bool(words_in(column)) and not any(re.match(r"\W{0,2}\d", str(cell)) for cell in column.unique())
+
+
 def as_numbers(cells: pd.DataFrame) -> pd.DataFrame:
     """The cells as floats, with NaN for gaps and 0.05 for 5%. Any other word is an error."""
     mixed = [name for name, dtype in cells.dtypes.items() if dtype.kind != "f"]
