@@ -140,5 +140,5 @@ def could_be_names(values: np.ndarray) -> bool:
 def as_text(column: pd.Series) -> np.ndarray:
     """The cells as text, with 7 for 7.0 and "" for an empty one."""
     codes, distinct = pd.factorize(column)
-    text = [cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in distinct]
+    text = [cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in distinct.tolist()]
     return np.array([*text, ""], dtype=object)[codes]

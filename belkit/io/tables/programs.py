@@ -78,7 +78,7 @@ def with_header(path: Path, text: str, kind: Kind) -> str:
         raise ValueError(
             "it is ERT's observation configuration. Use its CSV file, or save it as name, date, value, error."
         )
-    if kind == "single" and re.search(r"(?m)\d +Cov\. Mat\.", text):
+    if kind == "single" and " Cov. Mat." in text:
         raise ValueError(
             'some weights are "Cov. Mat.", for observations to which PEST gave a covariance matrix. '
             "Remove those rows, or give them weights and the matrix under covariance."

@@ -172,7 +172,7 @@ def _typed(raw: pd.DataFrame, names: list[str], decimal: str) -> pd.DataFrame:
     words = {}
     for i in np.flatnonzero(~parsed):
         codes, distinct = pd.factorize(raw[i])
-        cells: list = [str(cell).strip() or np.nan for cell in distinct]
+        cells: list = [str(cell).strip() or np.nan for cell in distinct.tolist()]
         typed = [number(cell) if isinstance(cell, str) and ":" not in cell else cell for cell in cells]
         part = role(names[i])[0]
         # A column called "gauge" may have readings, with a unit or with only gaps among them.
@@ -200,7 +200,7 @@ def _under_headers(cells: pd.DataFrame, names: list[str], source: Source) -> pd.
             raise ValueError(f"two columns are named {names[i]!r}. Rename one.")
     cells = cells[list(first.values())].set_axis([names[i] for i in first.values()], axis=1)
     name, column = cells.columns[0], cells.iloc[:, 0]
-    words = [cell for cell in column.unique() if isinstance(cell, str) and not cell[:1].isdigit()]
+    words = [cell for cell in column.unique().tolist() if isinstance(cell, str) and not cell[:1].isdigit()]
     totals = [] if role(name)[0] == "quantity" else list(filter(TOTAL.fullmatch, words))
     if role(name)[0] in ("member", "time") and words[-1:] == ["All"]:  # the margin of pandas' pivot_table
         totals.append("All")
@@ -209,7 +209,7 @@ def _under_headers(cells: pd.DataFrame, names: list[str], source: Source) -> pd.
 
 def words_in(column: pd.Series) -> list[str]:
     """The distinct cells that are neither numbers nor gaps."""
-    cells = [] if column.dtype.kind == "f" else column.unique()
+    cells = [] if column.dtype.kind == "f" else column.unique().tolist()
     return [
         cell for cell in cells if isinstance(cell, str) and (cell[:1].isdigit() or not GAP.fullmatch(cell))
     ]
