@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from belkit.stats.inputs import Members, members, one_observation, require_share
-from belkit.stats.labels import in_order_of
+from belkit.stats.inputs import members, named_sets, one_observation, require_share
 from belkit.stats.noise import Noise, exact_scale
 from belkit.stats.steps import Pca
 
@@ -84,7 +83,9 @@ def falsify(
     observed = one_observation(d_obs, prior, error)
     # A stream of its own: data made from the same seed must not be correlated with their noise.
     seen, rng = ~np.isnan(observed), np.random.default_rng([seed, 0xFA15])
-    error, names = error.subset(seen), _instruments(instruments, prior, seen)
+    sets = {} if instruments is None else named_sets(prior, instruments, ("d", "instruments"))
+    names = {name: np.isin(np.flatnonzero(seen), at) for name, at in sets.items() if seen[at].any()}
+    error = error.subset(seen)
     pool = np.vstack([prior.values[:, seen] + error.draw(rng, len(prior.values)), observed[seen]])
     # Only chance would rank an observation that every member gives.
     agreed = (prior.values[:, seen] == observed[seen]).all(axis=0)
@@ -131,17 +132,6 @@ def rank_test(distance: float, member_distances: np.ndarray, level: float) -> Ra
     threshold = float(np.sort(member_distances)[-int(level * slots + 1e-9)])
     p_value = float(1 + (member_distances >= distance).sum()) / slots
     return RankTest(bool(distance > threshold), p_value, float(distance), threshold, member_distances)
-
-
-def _instruments(given: Any, d: Members, seen: np.ndarray) -> dict[Hashable, np.ndarray]:
-    """For each instrument that has readings, a mask of its own among the values `seen`."""
-    if given is None:
-        return {}
-    labels = in_order_of(d.labels, given, "d", "instruments", object).ravel()
-    if len(labels) != len(seen) or pd.isna(labels).any():
-        raise ValueError(f"instruments must hold a name for each of d's {len(seen)} values.")
-    codes, names = pd.factorize(labels[seen])
-    return {name: codes == code for code, name in enumerate(names)}
 
 
 def _distances(

@@ -15,6 +15,13 @@ def originals(d: np.ndarray, h: np.ndarray) -> np.ndarray:
     return np.where(np.bincount(first)[first] > max(3, len(d) / 20), np.arange(len(d)), first)
 
 
+def first_alike(h: np.ndarray) -> np.ndarray:
+    """For each column of `h` (N, q), the first that equals it in every member, (q,)."""
+    seen: dict[bytes, int] = {}
+    # Adding zero turns -0.0 into 0.0.
+    return np.array([seen.setdefault((column + 0.0).tobytes(), i) for i, column in enumerate(h.T)])
+
+
 def folds(first: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """A fold for each member, (N,), the same for the copies that `originals` found."""
     distinct, family = np.unique(first, return_inverse=True)

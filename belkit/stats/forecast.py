@@ -9,7 +9,7 @@ import numpy as np
 
 from belkit.stats.falsification import falsify
 from belkit.stats.folds import originals
-from belkit.stats.inputs import observations, paired, require_count
+from belkit.stats.inputs import named_sets, observations, paired, require_count
 from belkit.stats.labels import Samples
 from belkit.stats.limits import Limits
 from belkit.stats.noise import Noise
@@ -61,7 +61,9 @@ class Forecaster:
 
     `noise` is a standard deviation in d's units, one for each value, or a covariance. `lower` and `upper`
     are bounds in h's units, and `monotonic` is "rising" or "falling" over time. Each of these three is one
-    value, or one for each value of h, with None for no limit.
+    value, or one for each value of h, with None for no limit. `ordered` lists pairs of h's columns (low, high),
+    by label or position, of which the first is never above the second. `groups` names, for each value of h, the
+    quantity that it belongs to, and no order in time runs from one into another.
     """
 
     noise: Any
@@ -69,6 +71,10 @@ class Forecaster:
     lower: Any = None
     upper: Any = None
     monotonic: Any = None
+    ordered: Any = None
+    groups: Any = None
+    # A check scores each value by itself, so it need not pay for making whole samples distinct.
+    _in_a_check = False
 
     def __post_init__(self) -> None:
         require_count("seed", self.seed, 0)
@@ -86,10 +92,12 @@ class Forecaster:
         """Learn from the members' noise-free data `d` (N, ...) and forecasts `h` (N, ...)."""
         self._d, self._h = paired(d, h)
         self._noise = Noise.of(self.noise, self._d)
-        self._limits = Limits.declared(self._h, self.lower, self.upper, self.monotonic)
+        self._groups = named_sets(self._h, self.groups, ("h", "groups"))
+        h = self._h.parted(list(self._groups.values()))
+        self._limits = Limits.declared(h, self.lower, self.upper, self.monotonic, self.ordered)
         if not getattr(self, "as_published", False):
             distinct = np.unique(originals(self._d.values, self._h.values))
-            self._limits = self._limits.with_evidence(self._h.take(distinct))
+            self._limits = self._limits.with_evidence(h.take(distinct), list(self._groups.values()))
         return self._fit_on(~self._d.outside)
 
     def sample(self, d_obs: Any, n: int = 1000) -> np.ndarray:

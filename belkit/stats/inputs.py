@@ -10,7 +10,7 @@ import pandas as pd
 
 from belkit.markers import markers, padding, suspect_columns
 from belkit.messages import few
-from belkit.stats.labels import axes, indexes, match, series
+from belkit.stats.labels import axes, in_order_of, indexes, match, series
 
 MIN_MEMBERS = 20
 
@@ -46,6 +46,15 @@ class Members:
     def take(self, rows: np.ndarray) -> "Members":
         """The members at the positions `rows`."""
         return replace(self, values=self.values[rows], names=self.names[rows])
+
+    def parted(self, sets: list[np.ndarray]) -> "Members":
+        """The members, with no series running from one of these `sets` of columns into another."""
+        owner = np.empty(self.values.shape[1], dtype=int)
+        for number, columns in enumerate(sets):
+            owner[columns] = number
+        return replace(
+            self, series=[(order, linked & (np.diff(owner[order]) == 0)) for order, linked in self.series]
+        )
 
     def restore(self, samples: np.ndarray) -> np.ndarray:
         """`samples` (..., p) with NaN put back in the columns `outside`."""
@@ -128,6 +137,16 @@ def member_order(first: pd.Index | int, second: Members, names: tuple[str, str])
     if isinstance(first, int) or not second.named:
         return np.arange(count)
     return match(first, second.names, *names, what="member names")
+
+
+def named_sets(x: Members, given: Any, names: tuple[str, str]) -> dict[Hashable, np.ndarray]:
+    """The columns of `x` under each of the names `given`, one for each column. With None, they are one set."""
+    count = x.values.shape[1]
+    labels = np.full(count, "all") if given is None else in_order_of(x.labels, given, *names, object).ravel()
+    if len(labels) != count or pd.isna(labels).any():
+        raise ValueError(f"{names[1]} must hold a name for each of {names[0]}'s {count} values.")
+    codes, found = pd.factorize(labels)
+    return {name: np.flatnonzero(codes == code) for code, name in enumerate(found.tolist())}
 
 
 def observations(d_obs: Any, d: Members, noise: Deviations) -> tuple[np.ndarray, bool]:

@@ -1,18 +1,20 @@
 """Bounds, order in time and sums that samples must respect: those declared, and those that members prove."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from belkit.stats.folds import first_alike
 from belkit.stats.inputs import Members
 from belkit.stats.labels import in_order_of
 
 _ROUND_OFF = 1e-9
 # Members often come in single precision, or from a solver with a tolerance.
 _DECLARED_ROUND_OFF = 1e-6
+_MOST_ROUNDS = 100
 _DIRECTIONS = {"rising": 1, "falling": -1}
 
 
@@ -20,18 +22,20 @@ _DIRECTIONS = {"rising": 1, "falling": -1}
 class Limits:
     """`lower` and `upper` (q,) may be infinite. Each of `runs` lists columns in an order that never falls.
 
+    Each column equals the column `same` (q,), which is itself or an earlier one, and only those are in `runs`.
     The columns `tied` obey exact linear relations: x[tied] @ `normals` = `offsets`.
     """
 
     lower: np.ndarray
     upper: np.ndarray
     runs: list[np.ndarray]
+    same: np.ndarray
     tied: np.ndarray
     normals: np.ndarray
     offsets: np.ndarray
 
     @classmethod
-    def declared(cls, h: Members, lower: Any, upper: Any, monotonic: Any) -> "Limits":
+    def declared(cls, h: Members, lower: Any, upper: Any, monotonic: Any, ordered: Any = None) -> "Limits":
         """A forecaster's settings of these names, checked against the members `h`."""
         low, high = _bound(h, lower, "lower", -np.inf), _bound(h, upper, "upper", np.inf)
         words = _per_value(h, monotonic, "monotonic")
@@ -52,28 +56,42 @@ class Limits:
         steps = (h.values[:, after[at]] - h.values[:, before[at]]) * direction[at]
         _require(h, steps < -slack[after[at]], "monotonic", after[at])
         runs = _runs(order, direction > 0, direction < 0)
-        return cls(*_along(runs, low, high), runs, np.empty(0, int), np.empty((0, 0)), np.empty(0))
+        pairs = _pairs(h, ordered)
+        lows, highs = pairs.T
+        _require(
+            h, h.values[:, lows] > h.values[:, highs] + np.maximum(slack[lows], slack[highs]), "ordered", lows
+        )
+        runs += list(pairs)
+        same, none = np.arange(len(low)), np.empty(0, int)
+        return cls(*_along(runs, low, high), runs, same, none, np.empty((0, 0)), np.empty(0))
 
-    def with_evidence(self, h: Members) -> "Limits":
-        """These limits, and those of which the distinct members `h` give real evidence."""
+    def with_evidence(self, h: Members, groups: list[np.ndarray] | None = None) -> "Limits":
+        """These limits, and those of which the distinct members `h` give real evidence.
+
+        If there are too many columns to seek sums among, those of the narrowest `groups` are searched.
+        """
         x = h.values
         slack = _ROUND_OFF * np.abs(x).max(axis=0)
         lower = np.clip(_floor(x, slack), self.lower, self.upper)
         upper = np.clip(-_floor(-x, slack), self.lower, self.upper)
         found = [_ordered_runs(x, slack, *way) for way in h.series]
-        # Declared order comes last, so that nothing can undo it.
         runs = max(found, key=lambda runs: sum(np.ptp(x[:, run], axis=1).any() * len(run) for run in runs))
-        runs = runs + self.runs
-        tied, normals = _relations(x, slack)
+        same = first_alike(x)
+        np.maximum.at(lower, same, lower.copy())
+        np.minimum.at(upper, same, upper.copy())
+        # Declared order comes last, so that nothing can undo it.
+        runs = [run for run in (pd.unique(same[each]) for each in runs + self.runs) if len(run) > 1]
+        originals = [columns[same[columns] == columns] for columns in groups or [np.arange(len(same))]]
+        tied, normals = _relations(x, slack, originals)
         offsets = x[:, tied].mean(axis=0) @ normals
-        lower, upper = (bound.clip(self.lower, self.upper) for bound in _along(runs, lower, upper))
-        return replace(self, lower=lower, upper=upper, runs=runs, tied=tied, normals=normals, offsets=offsets)
+        lower, upper = (bound[same].clip(self.lower, self.upper) for bound in _along(runs, lower, upper))
+        return Limits(lower, upper, runs, same, tied, normals, offsets)
 
     def impose(self, samples: np.ndarray) -> np.ndarray:
-        """Move `samples` (n, q) within the limits, in place. Bounds and order hold exactly."""
+        """Move `samples` (n, q) within the limits, in place. Bounds, order and equality hold exactly."""
         self._bound_and_order(samples)
         rows, slack = np.arange(len(samples)), _ROUND_OFF * np.abs(samples[:, self.tied]).max(initial=0)
-        for _ in range(100):
+        for _ in range(_MOST_ROUNDS):
             misfit = samples[np.ix_(rows, self.tied)] @ self.normals - self.offsets
             wrong = (np.abs(misfit) > 10 * slack).any(axis=1)
             if not wrong.any():
@@ -86,13 +104,22 @@ class Limits:
                 np.copyto(tied, bound, where=np.abs(tied - bound) < _ROUND_OFF * np.abs(tied).max(axis=0))
             moved[:, self.tied] = tied
             samples[rows] = self._bound_and_order(moved)
+        copies = np.flatnonzero(self.same != np.arange(len(self.same)))
+        samples[:, copies] = samples[:, self.same[copies]]
         return samples
 
     def _bound_and_order(self, samples: np.ndarray) -> np.ndarray:
         # Sorting keeps each value's spread, where a running maximum would bias it upwards.
         np.clip(samples, self.lower, self.upper, out=samples)
-        for run in self.runs:
-            samples[:, run] = np.sort(samples.take(run, axis=1), axis=1)
+        # Sorting one run may upset another that shares a column with it.
+        for _ in range(_MOST_ROUNDS):
+            settled = True
+            for run in self.runs:
+                values = samples.take(run, axis=1)
+                if (values[:, 1:] < values[:, :-1]).any():
+                    samples[:, run], settled = np.sort(values, axis=1), False
+            if settled:
+                break
         return samples
 
 
@@ -110,6 +137,24 @@ def _bound(h: Members, setting: Any, name: str, none: float) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers, or None for no limit: {error}.") from error
     return np.where(np.isfinite(bound) & ~h.outside, bound, none)
+
+
+def _pairs(h: Members, ordered: Any) -> np.ndarray:
+    """The positions (k, 2) of the columns that `ordered` names by label or by position."""
+    every = np.arange(h.values.shape[1])
+
+    def position(column: Any) -> int:
+        if h.labels is not None and column in h.labels:
+            column = h.labels.get_loc(column)
+        return int(every[column].item())
+
+    try:
+        pairs = [(position(low), position(high)) for low, high in ([] if ordered is None else ordered)]
+    except (TypeError, ValueError, IndexError) as error:
+        raise ValueError(
+            "ordered must list pairs (low, high) of single columns of h, by label or position."
+        ) from error
+    return np.array(pairs, dtype=int).reshape(-1, 2)
 
 
 def _require(h: Members, broken: np.ndarray, name: str, columns: np.ndarray | None = None) -> None:
@@ -195,19 +240,25 @@ def _runs(order: np.ndarray, rising: np.ndarray, falling: np.ndarray) -> list[np
 
 def _along(runs: list[np.ndarray], lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The bounds, carried in place along each run, so that sorting it cannot break them."""
-    for run in runs:
-        lower[run] = np.maximum.accumulate(lower[run])
-        upper[run[::-1]] = np.minimum.accumulate(upper[run[::-1]])
+    before = np.empty(0)
+    while not np.array_equal(before, [lower, upper]):
+        before = np.array([lower, upper])
+        for run in runs:
+            lower[run] = np.maximum.accumulate(lower[run])
+            upper[run[::-1]] = np.minimum.accumulate(upper[run[::-1]])
     return lower, upper
 
 
-def _relations(x: np.ndarray, slack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _relations(x: np.ndarray, slack: np.ndarray, groups: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Columns, and an orthonormal basis of the sums of them that are the same in every member.
 
     Columns in which few members move are left out, since those depend on each other by chance.
     """
-    tied = np.flatnonzero((np.abs(np.diff(x, axis=0)) > slack).sum(axis=0) > 0.15 * len(x))
-    if not 1 < len(tied) <= min(len(x) - 10, 500):
+    moves, tied = (np.abs(np.diff(x, axis=0)) > slack).sum(axis=0) > 0.15 * len(x), np.empty(0, int)
+    for columns in sorted((each[moves[each]] for each in groups), key=len):
+        if len(tied) + len(columns) <= min(len(x) - 10, 500):
+            tied = np.r_[tied, columns]
+    if len(tied) < 2:
         return tied[:0], np.empty((0, 0))
     centred = x[:, tied] - x[:, tied].mean(axis=0)
     sd = centred.std(axis=0)

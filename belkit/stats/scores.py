@@ -15,11 +15,11 @@ def crps(samples: np.ndarray, truth: np.ndarray) -> np.ndarray:
     >>> crps(np.array([[0.0], [1.0], [2.0]]), np.array([4.0])).round(3)
     array([2.333])
     """
-    errors = np.asarray(samples, dtype=float) - np.expand_dims(truth, -2)
-    n = errors.shape[-2]
-    errors.sort(axis=-2)
-    half_spread = (2 * np.arange(n) - n + 1) / max(n * (n - 1), 1) @ errors
-    return np.abs(errors, out=errors).mean(axis=-2) - half_spread
+    errors = np.subtract(np.asarray(samples, dtype=float).mT, np.expand_dims(truth, -1), order="C")
+    n = errors.shape[-1]
+    errors.sort()
+    half_spread = errors @ ((2 * np.arange(n) - n + 1) / max(n * (n - 1), 1))
+    return np.abs(errors, out=errors) @ np.full(n, 1 / n) - half_spread
 
 
 def prior_crps(values: np.ndarray) -> np.ndarray:

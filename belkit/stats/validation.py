@@ -234,7 +234,7 @@ def posterior_check(
     data = members(d, "d")
     if isinstance(model, Forecaster):
         # Its limits are the forecast's, not the data's.
-        model = replace(model, lower=None, upper=None, monotonic=None)
+        model = replace(model, lower=None, upper=None, monotonic=None, ordered=None, groups=None)
     trial = _Trial.of(model, data, data, noise, folds, truths, n, seed)
     observed = one_observation(d_obs, data, trial.noise)
     of_observation, of_members, draws = [], [], []
@@ -327,6 +327,8 @@ def _fitted_copy(model: Any, d: Members, h: Members) -> Any:
     """belkit's forecasters get the labels too, which a labelled noise needs. Others get plain arrays."""
     ours = any(kind.__module__.startswith("belkit.") for kind in type(model).__mro__)
     fresh = replace(model) if ours else copy.deepcopy(model)
+    if ours:
+        fresh._in_a_check = True
     fresh.fit(*((d, h) if ours else (d.values, h.values)))
     return fresh
 

@@ -98,7 +98,7 @@ def test_limits_for_each_value_bind_within_their_own_quantity(as_published):
     z = unknowns(0)
     x = positive_by_chance(z[:, :1]) * RAMP
     columns = pd.MultiIndex.from_product([["a", "b", "stays", "free"], RAMP], names=["quantity", "time"])
-    h = pd.DataFrame(np.hstack([9 * x, x, 50 - x, x]), columns=columns)
+    h = pd.DataFrame(np.hstack([9 * x, x, 50 - x, 1.01 * x]), columns=columns)
     lower = pd.Series(np.repeat([0, 0, np.nan, None], 6), columns)
     words = pd.Series(np.repeat(["rising", "rising", "falling", None], 6), columns)
     model = bk.DirectForecast(noise=0.3, lower=lower, monotonic=words, as_published=as_published)

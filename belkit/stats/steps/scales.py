@@ -45,13 +45,15 @@ class Scale:
         place /= self.step
         knots = self.table.shape[1]
         if self.is_linear:
-            return self.table[:, 0] + place * (self.table[:, 1] - self.table[:, 0])
+            place *= self.table[:, 1] - self.table[:, 0]
+            place += self.table[:, 0]
+            return place
         knot = np.clip(place, 0, knots - 2).astype(np.intp)
         place -= knot
         knot += np.arange(0, self.table.size, knots)
         flat = self.table.ravel()
-        below = flat.take(knot)
-        place *= flat[1:].take(knot) - below
+        below = flat[knot]
+        place *= flat[1:][knot] - below
         place += below
         return place
 

@@ -34,7 +34,8 @@ class Scaled:
     def errors(self, held_out: np.ndarray, cases: np.ndarray) -> np.ndarray:
         """The errors (..., q) in `cases` (...), given all the cases' predictions `held_out`."""
         if cases.size > len(held_out):
-            return self.errors(held_out, np.arange(len(held_out)))[cases]
+            # With each column's values side by side in memory, all that follows is quicker.
+            return np.moveaxis(self.errors(held_out, np.arange(len(held_out))).T.take(cases, axis=1), 0, -1)
         return self.scale.scores[cases % len(self.scale.scores)] - self.pca.inverse(
             held_out[cases, self.part]
         )
@@ -45,10 +46,6 @@ class Scaled:
         return np.linalg.norm(
             np.resize(self.pca.transform(self.scale.scores), predicted.shape) - predicted, axis=1
         )
-
-    def values(self, predicted: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        """Samples (m, n, q) from the regression's `predicted` (m, K) and `errors` (m, n, q)."""
-        return self.scale.inverse(self.pca.inverse(predicted[:, self.part])[:, None] + errors)
 
 
 @dataclass(frozen=True)
@@ -80,28 +77,37 @@ class Analogues:
     ranked: dict[str, np.ndarray]
     growth: list[tuple[np.ndarray, np.ndarray]]
 
-    def follow(self, near: Neighbourhood, u: np.ndarray, stretch: float | np.ndarray = 1.0) -> np.ndarray:
-        """Samples (m, n, q) for uniform numbers `u` (m, n) or (1, n). A case's chance fades with its rank."""
-        ranked, scaled = self.ranked[near.likeness], self.scaled[near.scale]
+    def pick(self, near: Neighbourhood, u: np.ndarray) -> np.ndarray:
+        """Cases (m, n) for uniform numbers `u` (m, n) or (1, n). A case's chance fades with its rank."""
+        ranked = self.ranked[near.likeness]
+        starts = ranked.shape[1] * np.arange(len(ranked))[:, None]
         place = u if near.share == 1 else near.share * (1 - np.sqrt(1 - u))
-        cases = np.take_along_axis(ranked, (place * ranked.shape[1]).astype(np.intp), axis=1)
-        here, there = self.growth[near.scale]
-        factor = (here[:, None] / there[cases])[..., None] * stretch
-        return scaled.values(self.predicted, factor * scaled.errors(self.held_out, cases))
+        return ranked.take((place * ranked.shape[1]).astype(np.intp) + starts)
 
     def mix(
-        self,
-        weights: dict[Neighbourhood, float],
-        n: int,
-        stretch: float | np.ndarray,
-        rng: np.random.Generator,
-    ) -> np.ndarray:
-        """Samples (m, n, q) in random order, with each neighbourhood's share of them."""
+        self, weights: dict[Neighbourhood, float], n: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The scales (n,) and cases (m, n) of samples in random order, with each neighbourhood's share of them."""
         chosen = np.searchsorted(np.cumsum(list(weights.values()))[:-1], stratified(n, rng))
-        samples = np.empty((len(self.predicted), n, len(self.scaled[0].pca.mean)))
+        cases = np.empty((len(self.predicted), n), dtype=np.intp)
         for k, near in enumerate(weights):
-            slots = np.flatnonzero(chosen == k)
-            samples[:, slots] = self.follow(near, stratified(len(slots), rng)[None], stretch)
+            cases[:, chosen == k] = self.pick(near, stratified(int((chosen == k).sum()), rng)[None])
+        return np.array([near.scale for near in weights])[chosen], cases
+
+    def follow(self, scale: int, cases: np.ndarray, stretch: float | np.ndarray = 1.0) -> np.ndarray:
+        """Samples (m, n, q): the prediction on one `scale`, plus the errors of `cases` (m, n)."""
+        scaled, (here, there) = self.scaled[scale], self.growth[scale]
+        scores = scaled.errors(self.held_out, cases)
+        scores *= (here[:, None] / there[cases])[..., None]
+        scores *= stretch
+        scores += scaled.pca.inverse(self.predicted[:, scaled.part])[:, None]
+        return scaled.scale.inverse(scores)
+
+    def samples(self, scales: np.ndarray, cases: np.ndarray, stretch: float | np.ndarray = 1.0) -> np.ndarray:
+        """`follow`, for what `mix` gives."""
+        samples = np.moveaxis(np.empty((len(self.scaled[0].pca.mean), *cases.shape)), 0, -1)
+        for scale in np.unique(scales):
+            samples[:, scales == scale] = self.follow(scale, cases[:, scales == scale], stretch)
         return samples
 
 
@@ -110,4 +116,5 @@ def rank(keys: np.ndarray, cases: np.ndarray, barred: np.ndarray | None = None) 
     distances = (cases**2).sum(axis=1) - 2 * keys @ cases.T
     if barred is None:
         return distances.argsort(axis=1)
-    return np.where(barred, np.inf, distances).argsort(axis=1)[:, : -barred.sum(axis=1).max()]
+    distances[barred] = np.inf
+    return distances.argsort(axis=1)[:, : -barred.sum(axis=1).max()].copy()

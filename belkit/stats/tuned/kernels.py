@@ -33,11 +33,10 @@ class Kernel:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Features (..., M) of data (..., r)."""
         u = x[..., : len(self.metric)] @ self.metric
-        products = u @ self.centres.T
-        features = _closeness(u, self.centres, products)
-        products /= 2
-        features += products
-        return features
+        flat = u.reshape(-1, u.shape[-1])
+        features = _closeness(flat, self.centres)
+        features += flat @ (self.centres.T / 2)
+        return features.reshape(*u.shape[:-1], len(self.centres))
 
 
 def sphered(x: np.ndarray, degree: float) -> np.ndarray:
@@ -56,7 +55,7 @@ def learned(x: np.ndarray, targets: np.ndarray, steps: int = 4) -> np.ndarray:
     for _ in range(steps):
         kernel = Kernel.at(x, metric, 2.0)
         u = kernel.centres
-        k = _closeness(u, u, u @ u.T)
+        k = _closeness(u, u)
         weights = np.linalg.solve(k + 0.01 * np.eye(len(u)), targets).T[..., None]
         k *= k
         gradients = ((k @ weights) * u - k @ (weights * u)).reshape(-1, u.shape[1])
@@ -66,8 +65,8 @@ def learned(x: np.ndarray, targets: np.ndarray, steps: int = 4) -> np.ndarray:
     return metric
 
 
-def _closeness(u: np.ndarray, centres: np.ndarray, products: np.ndarray) -> np.ndarray:
-    k = -2 * products
+def _closeness(u: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    k = u @ (-2 * centres.T)
     k += 1 + (centres**2).sum(axis=1)
     k += (u**2).sum(axis=-1, keepdims=True)
     return np.reciprocal(k, out=k)

@@ -6,6 +6,7 @@ mean, and is judged on fresh noisy copies of the members that it left out.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eigh
@@ -43,6 +44,46 @@ class Training:
         centres = rng.permutation(np.unique(first))[: np.clip(count // 4, 200, 500)]
         return cls(x, inputs + np.concatenate([z, -z]), check, first, centres)
 
+    @cached_property
+    def bases(self) -> list["_Basis"]:
+        """The kernels that do not depend on the forecast, so that all its groups share them."""
+        kernels = (
+            Kernel.at(self.x[self.centres], sphered(self.x, degree), width)
+            for degree, width in _SPHERING_AND_WIDTH
+        )
+        return [_Basis.of(self, kernel, slice(None)) for kernel in kernels]
+
+
+@dataclass(frozen=True, eq=False)
+class _Basis:
+    """A kernel's features, along the `axes` that make both the squared error and the kernel's norm diagonal.
+
+    The other fields are the arguments of `_path`.
+    """
+
+    kernel: Kernel
+    axes: np.ndarray
+    psi: np.ndarray
+    check: np.ndarray
+    squares: np.ndarray
+    first: np.ndarray
+    rows: slice | np.ndarray
+
+    @classmethod
+    def of(cls, training: Training, kernel: Kernel, rows: slice | np.ndarray) -> "_Basis":
+        phi = kernel(training.train)
+        flat = phi.reshape(-1, phi.shape[-1])
+        norm = kernel(training.x[training.centres]) + 1e-7 * np.eye(phi.shape[-1])
+        squares, axes = eigh(flat.T @ flat / len(phi), norm, check_finite=False)
+        squares = np.maximum(squares, 0) + _PENALTIES[:, None] * len(training.x) / 20
+        psi, check = phi.mean(axis=0) @ axes, kernel(training.check[:, rows]) @ axes
+        return cls(kernel, axes, psi, check, squares, training.first, rows)
+
+    def path(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `_path`, with the coefficients on the kernel's own features."""
+        path, held_out = _path(self.psi, self.check, self.squares, targets, self.first, self.rows)
+        return self.axes @ path, held_out
+
 
 @dataclass(frozen=True, eq=False)
 class Regression:
@@ -59,6 +100,20 @@ class Regression:
         """Scores (m, K) for observed data (m, r)."""
         return np.sum([features(x) @ coefficients for features, coefficients in self.terms], axis=0)
 
+    def weighted(self, weights: np.ndarray, among: np.ndarray) -> "Regression":
+        """This regression times `weights` (k,), as one of K targets. The mask `among` (K,) marks its own k."""
+        placed = weights[:, None] * np.eye(len(among))[among]
+        terms = [(features, coefficients @ placed) for features, coefficients in self.terms]
+        return Regression(
+            terms, self.held_out @ placed, {name: share @ placed for name, share in self.shares.items()}
+        )
+
+    def __add__(self, other: "Regression") -> "Regression":
+        shares = self.shares | {
+            name: self.shares.get(name, 0) + share for name, share in other.shares.items()
+        }
+        return Regression(self.terms + other.terms, self.held_out + other.held_out, shares)
+
 
 def best_regression(
     training: Training, targets: np.ndarray, lead: np.ndarray, rng: np.random.Generator
@@ -68,21 +123,16 @@ def best_regression(
     Kernels are tried on the targets that the mask `lead` (K,) selects.
     """
     line, main = _linear(training, targets), targets[:, lead]
-    curves = [_kernel(training, main, *setting) for setting in _SPHERING_AND_WIDTH]
-    curves.append(_supervised(training, main, rng))
-    weights = _stack(np.array([line.held_out[..., lead], *(c.held_out for c in curves)]) - main)
-    places = np.eye(len(lead))[lead]
-    mixers = [np.diag(~lead + weights[0] @ places), *(w[:, None] * places for w in weights[1:])]
-    used = [(c, mixer) for c, mixer in zip([line, *curves], mixers, strict=True) if mixer.any()]
-    shares: dict[str, np.ndarray] = {}
-    for candidate, mixer in used:
-        (name,) = candidate.shares
-        shares[name] = shares.get(name, 0) + mixer.sum(axis=0)
-    return Regression(
-        [(features, coefficients @ mixer) for c, mixer in used for features, coefficients in c.terms],
-        np.sum([c.held_out @ mixer for c, mixer in used], axis=0),
-        shares,
-    )
+    curves = [*(_kernel(basis, main) for basis in training.bases), _supervised(training, main, rng)]
+    errors = np.array([line.held_out[..., lead], *(curve.held_out for curve in curves)]) - main
+    line_weight, *curve_weights = _stack(errors)
+
+    # The line stands alone in the targets that no kernel was tried on.
+    weight = np.ones(len(lead))
+    weight[lead] = line_weight
+    parts = [line.weighted(weight, np.ones_like(lead))]
+    parts += [curve.weighted(w, lead) for curve, w in zip(curves, curve_weights, strict=True) if w.any()]
+    return sum(parts[1:], parts[0])
 
 
 def _linear(training: Training, targets: np.ndarray) -> Regression:
@@ -95,10 +145,9 @@ def _linear(training: Training, targets: np.ndarray) -> Regression:
     return _blend("linear regression", [(_with_intercept, path)], held_out, targets)
 
 
-def _kernel(training: Training, targets: np.ndarray, sphering: float, width: float) -> Regression:
-    kernel = Kernel.at(training.x[training.centres], sphered(training.x, sphering), width)
-    path, held_out = _kernel_path(training, kernel, targets, slice(None))
-    return _blend("kernel regression", [(kernel, path)], held_out, targets)
+def _kernel(basis: _Basis, targets: np.ndarray) -> Regression:
+    path, held_out = basis.path(targets)
+    return _blend("kernel regression", [(basis.kernel, path)], held_out, targets)
 
 
 def _supervised(training: Training, targets: np.ndarray, rng: np.random.Generator) -> Regression:
@@ -112,27 +161,13 @@ def _supervised(training: Training, targets: np.ndarray, rng: np.random.Generato
         kernel = Kernel.at(
             training.x[training.centres], learned(training.x[train], targets[train] @ axes), 2.5
         )
-        path, held_out[:, :, fold == k] = _kernel_path(training, kernel, targets, fold == k)
+        path, held_out[:, :, fold == k] = _Basis.of(training, kernel, fold == k).path(targets)
         paths.append((kernel, path * np.mean(fold == k)))
     return _blend("kernel regression along learned directions", paths, held_out, targets)
 
 
 def _with_intercept(x: np.ndarray) -> np.ndarray:
     return np.concatenate([x, np.ones((*x.shape[:-1], 1))], axis=-1)
-
-
-def _kernel_path(
-    training: Training, kernel: Kernel, targets: np.ndarray, rows: slice | np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """`_path`, in the basis that makes both the squared error and the kernel's norm diagonal."""
-    phi = kernel(training.train)
-    flat = phi.reshape(-1, phi.shape[-1])
-    norm = kernel(training.x[training.centres]) + 1e-7 * np.eye(phi.shape[-1])
-    squares, basis = eigh(flat.T @ flat / len(phi), norm, check_finite=False)
-    squares = np.maximum(squares, 0) + _PENALTIES[:, None] * len(targets) / 20
-    psi, check = phi.mean(axis=0) @ basis, kernel(training.check[:, rows]) @ basis
-    path, held_out = _path(psi, check, squares, targets, training.first, rows)
-    return basis @ path, held_out
 
 
 def _path(
@@ -155,12 +190,15 @@ def _path(
     # Where the fit interpolates, the ratio is round-off. The prior's error stands in for it.
     left_out = np.where(freedom > 1e-7, (targets - psi @ path) / np.maximum(freedom, 1e-7), targets)
     pull = copies * np.moveaxis((check * psi) @ inverse.T, -1, 0)
-    return path, check @ path[:, None] - pull[..., None] * left_out[:, None]
+    held_out = (check.reshape(-1, check.shape[-1]) @ path).reshape(*pull.shape, -1)
+    held_out -= pull[..., None] * left_out[:, None]
+    return path, held_out
 
 
 def _blend(name: str, paths: list[Term], held_out: np.ndarray, targets: np.ndarray) -> Regression:
     """Average over the penalties, by a tempered likelihood: steadier than taking the best."""
-    loss = ((held_out - targets) ** 2).mean(axis=(1, 2)) + 1e-300
+    errors = held_out - targets
+    loss = np.einsum("lvnk,lvnk->lk", errors, errors) + 1e-300
     weights = (loss.min(axis=0) / loss) ** (len(targets) / 4)
     weights /= weights.sum(axis=0)
     terms = [(features, np.einsum("lk,lmk->mk", weights, path)) for features, path in paths]
