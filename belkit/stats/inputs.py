@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from belkit.markers import markers, padding, suspect_columns
+from belkit.markers import markers, may_shut_in, padding, suspect_columns
 from belkit.messages import few
 from belkit.stats.labels import axes, in_order_of, indexes, match, series
 
@@ -277,6 +277,8 @@ def _read(x: Any, name: str) -> tuple[Members, dict[Hashable, str]]:
     sound = np.delete(np.arange(len(values)), list(reasons))
     if suspect and len(sound) >= MIN_MEMBERS / 2:
         for row, column in padding(values[sound] if reasons else values, *ensemble.series[0]).items():
+            if values[sound[row], column] == 0 and labels is not None and may_shut_in(labels):
+                continue
             start = f"{values[sound[row], column]:g} from {ensemble.label(column)} on"
             reasons[sound[row]] = f"stays at {start}, far from all the others, as a padded run does"
     member = names.tolist()

@@ -5,6 +5,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from belkit.markers import is_marker
 from belkit.stats.inputs import failed_members, members, observations, paired
 from belkit.stats.noise import Noise
 
@@ -206,3 +207,40 @@ def test_a_table_may_vouch_for_its_members_but_not_for_nan():
     assert list(failed_members(table)) == [3, 4, 5]
     table.attrs["no_failed_runs"] = True
     assert list(failed_members(table)) == [5]
+
+
+@pytest.mark.parametrize(
+    ("names", "failed"),
+    [
+        (["WGIR:I-1", "WBHP:I-1"], []),
+        (["rate", "injector_pressure"], []),
+        (["rate", "gauge"], [3]),
+        (["leak rate", "bhp"], [3]),
+    ],
+)
+def test_a_well_that_shuts_in_is_not_padding_unless_all_else_stops_too(names, failed):
+    x = np.stack([curves("pressure", 1) / 2, curves("pressure")], axis=1)
+    x[3, :, 6:], x[4, 0, 2:] = 0, 0
+    table = pd.DataFrame(x.reshape(200, -1), columns=pd.MultiIndex.from_product([names, range(10)]))
+    assert list(failed_members(table)) == failed
+
+
+@pytest.mark.parametrize("marker", [-99, -999, -999.25, 9999, -1e15, 1e19, 3.7e19, 1e30, -3.4e38, np.inf])
+@pytest.mark.parametrize("where", [np.s_[:], np.s_[-1]])
+def test_a_marker_is_found_in_a_single_run(marker, where):
+    run, sound = curves("pressure")[:2]
+    run[where] = marker
+    assert is_marker(run, sound) and is_marker(run) and is_marker(run.astype("float32"), 0 * sound)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1e-6, -1, 1, 1e3, 1e9]))
+def test_a_single_run_from_a_heavy_tail_holds_no_marker(seed, unit):
+    run, sound = unit * np.random.default_rng(seed).lognormal(0, 3, (2, 1)) * np.linspace(0, 1, 50)
+    assert not (is_marker(run) or is_marker(run, sound) or is_marker(run, 0 * sound))
+
+
+def test_round_values_of_a_single_run_may_be_real():
+    assert not any(
+        is_marker(*pair)
+        for pair in [([1e6, 0], [0, 0]), ([99, 100], [0]), ([-999], [-1020]), ([np.nan], None)]
+    )

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from belkit.stats.steps.scales import standardised
+
 # These bound the work, and do not shape the result.
 _PROBES, _PAIRED_AT_ONCE = 100, 250
 
@@ -26,8 +28,7 @@ def distinct(
         return samples
     # n / sqrt(k), where k = n^2 / sum(counts^2) is the effective number of members.
     near = min(int(np.linalg.norm(counts)), len(members) - 1)
-    z = samples - samples.mean(axis=0)
-    z /= z.std(axis=0) + 1e-300
+    z = standardised(samples)
     probes, squares = z[:_PROBES], np.einsum("ij,ij->i", z, z)
     reach = np.partition(squares[:_PROBES, None] + squares - 2 * probes @ z.T, near)[:, near]
     share = np.clip(np.median(reach) / (squares.mean() or 1), 0, 1)
