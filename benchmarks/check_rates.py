@@ -1,16 +1,20 @@
 """Error rates of the checks on problems whose answer is known.
 
-python benchmarks/check_rates.py [falsify] [voids] [options] [dgsa] [posterior] [information]
+python benchmarks/check_rates.py [falsify] [voids] [instruments] [lasting] [options] [dgsa] [posterior] [information]
 """
 
 import sys
 
 import numpy as np
 import pandas as pd
+from scipy.special import exp1
 from scipy.stats import norm
 
 import belkit as bk
+from belkit.stats import inputs
 from belkit.stats.falsification import METHODS
+from belkit.stats.noise import Noise, lasting_errors
+from belkit.stats.scores import coverage
 
 NOISE = 0.02
 
@@ -79,6 +83,67 @@ def voids():
         print(name, "false alarms, caught", np.mean(verdicts, axis=0))
 
 
+def instruments():
+    """A step halfway through a gauge's 36 readings, beside a survey of 200 values and three more gauges."""
+    rng, months = np.random.default_rng(1), np.linspace(1, 2, 36)
+    shapes = rng.normal(size=(40, 200)) * 0.7 ** np.arange(40)[:, None] ** 0.5
+    names = np.repeat(["gauge", "survey", "b", "c", "d"], [36, 200, 36, 36, 36])
+    print(
+        "members, step in deviations: alone; with the survey, unnamed and named; with all; the gauge blamed"
+    )
+    for count, step in [(count, step) for count in (80, 200) for step in (0, 3, 5, 10)]:
+        verdicts = []
+        for seed in range(200 if step else 500):
+            z = rng.normal(size=(count + 1, 45))
+            gauge, survey = (
+                np.exp(0.3 * z[:, :1]) * months + 0.1 * z[:, 1:2],
+                np.tanh(z[:, 5:] @ shapes - 2) / 10,
+            )
+            d = np.c_[gauge, survey, np.kron(np.exp(0.3 * z[:, 2:5]), months)]
+            d_obs = d[0] + NOISE * (rng.normal(size=344) - step * (np.arange(344) // 18 == 1))
+            checks = [
+                bk.falsify(d[1:, :p], d_obs[:p], NOISE, seed, instruments=given)
+                for p, given in ((36, None), (236, None), (236, names[:236]), (344, names))
+            ]
+            verdicts.append([*(check.falsified for check in checks), "gauge" in checks[-1].failed])
+        print(count, step, np.mean(verdicts, axis=0), flush=True)
+
+
+def lasting():
+    """Eight years of a pressure gauge: the coverage of its forecast for year 30, and false alarms."""
+
+    def gauge(z, years):
+        k, storage, thickness = 200 * np.exp(0.8 * z[:, :1]), np.exp(0.5 * z[:, 1:2]), np.exp(0.3 * z[:, 2:])
+        return 60 / (k * thickness) * exp1(180 * storage / (k * years))
+
+    for a_year in (12, 52):
+        years = np.arange(1, 8 * a_year + 1) / a_year
+        truly = {
+            "independent": np.eye(len(years)),
+            "a year's memory": np.exp(-abs(years[:, None] - years)),
+            "half drift": (np.eye(len(years)) + np.outer(years, years) / np.mean(years**2)) / 2,
+        }
+        for error_years in (0, None):
+            assumed, results = Noise.of_blocks([lasting_errors(years, NOISE, error_years)]), []
+            for seed in range(12):
+                rng = np.random.default_rng(seed)
+                prior, truths = rng.normal(size=(200, 3)), rng.normal(size=(100, 3))
+                d = inputs.members(gauge(prior, years), "d")
+                model = bk.TunedForecast(noise=assumed, lower=0).fit(d, gauge(prior, 30))
+                for covariance in truly.values():
+                    errors = NOISE * Noise.of_blocks([covariance]).draw(rng, 100)
+                    seen = inputs.within_reach(gauge(truths, years) + errors, d, assumed)
+                    alarms = [bk.falsify(d, each, assumed, seed).falsified for each in seen[:40]]
+                    results.append(
+                        [coverage(model.sample(seen, 100), gauge(truths, 30)).mean(), np.mean(alarms)]
+                    )
+            means = np.reshape(results, (-1, len(truly), 2)).mean(axis=0)
+            cells = [
+                f"{name} {held:.0%} ({alarms:.1%})" for name, (held, alarms) in zip(truly, means, strict=True)
+            ]
+            print(f"{a_year} a year, error_years {error_years}:", "; ".join(cells), flush=True)
+
+
 def options():
     for method in METHODS[1:]:
         faults = {
@@ -145,6 +210,6 @@ def information():
 
 
 if __name__ == "__main__":
-    for study in (falsify, voids, options, dgsa, posterior, information):
+    for study in (falsify, voids, instruments, lasting, options, dgsa, posterior, information):
         if study.__name__ in sys.argv or len(sys.argv) == 1:
             study()

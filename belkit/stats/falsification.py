@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from belkit.stats.inputs import members, named_sets, one_observation, require_share
+from belkit.stats.inputs import Members, members, named_sets, one_observation, require_share
 from belkit.stats.noise import Noise, exact_scale
 from belkit.stats.steps import Pca
+from belkit.stats.steps.scales import standardised
 
 METHODS = ("mahalanobis", "lof", "isolation_forest", "one_class_svm")
 _MAX_COMPONENTS = 100
 # A row is alone if its gap is this many times its neighbours' width, or if in most values it lies
 # this many noise deviations clear of all the other rows.
 _ALONE, _CLEAR = 2.0, 10.0
+# A curve is so many values in a row, each with this correlation to the next.
+_SHORTEST_CURVE, _SMOOTH = 8, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +76,8 @@ def falsify(
     rejected with probability `level`. `noise` is a deviation in d's units, one per value, or a covariance.
 
     `instruments` (p,) names each value's instrument. Each is then also tested alone, so that a survey of many
-    values cannot hide a failing gauge, and the tests share the one `level`.
+    values cannot hide a failing gauge, and the tests share the one `level`. Without it, smooth curves
+    are tested apart from the other values, if those outnumber them.
     """
     if method not in METHODS:
         raise ValueError(f"method is {method!r}. Choose one of {', '.join(METHODS)}.")
@@ -83,7 +87,10 @@ def falsify(
     observed = one_observation(d_obs, prior, error)
     # A stream of its own: data made from the same seed must not be correlated with their noise.
     seen, rng = ~np.isnan(observed), np.random.default_rng([seed, 0xFA15])
-    sets = {} if instruments is None else named_sets(prior, instruments, ("d", "instruments"))
+    if instruments is None:
+        sets = _curves_and_rest(prior, seen)
+    else:
+        sets = named_sets(prior, instruments, ("d", "instruments"))
     names = {name: np.isin(np.flatnonzero(seen), at) for name, at in sets.items() if seen[at].any()}
     error = error.subset(seen)
     pool = np.vstack([prior.values[:, seen] + error.draw(rng, len(prior.values)), observed[seen]])
@@ -154,14 +161,26 @@ def _distances(
 
 
 def _surprise(distances: np.ndarray) -> np.ndarray:
-    """One test's distances (n,) on a scale that all tests share: about -log of the chance of so large a one.
+    """One test's distances (n,) on a scale that all tests share: -log of the share of rows as far out.
 
-    Ranks alone would tie every test's farthest row, and sizes alone would let the test with the heaviest
-    tail take all the false alarms. So this is the mean of the two, with sizes read as an exponential tail.
+    Sizes only break the ties between tests. Otherwise the one with the heaviest tail, such as a gauge that
+    sees a rare leak, would take all the false alarms and leave the others no power.
     """
-    by_rank = -np.log(1 - np.searchsorted(np.sort(distances), distances) / len(distances))
-    by_size = _on_scale_of(by_rank, distances)
-    return (by_rank + by_size) / 2
+    farther = len(distances) - np.searchsorted(np.sort(distances), distances) - 1
+    middle, upper = np.quantile(distances, [0.5, 0.75])
+    size = (distances - middle).clip(0) / (upper - middle or 1.0)
+    return -np.log((farther + 1 / (1 + size)) / len(distances))
+
+
+def _curves_and_rest(d: Members, seen: np.ndarray) -> dict[Hashable, np.ndarray]:
+    """Where a few smooth curves in time lie among many other values, the columns of each kind. Else nothing."""
+    order, linked = d.series[0]
+    z = standardised(d.values[:, order])
+    smooth = linked & (np.einsum("ij,ij->j", z[:, :-1], z[:, 1:]) > _SMOOTH * len(z))
+    stretch = np.r_[0, np.cumsum(~smooth)]
+    on_curve = np.bincount(stretch)[stretch] >= _SHORTEST_CURVE
+    curves, rest = order[on_curve], order[~on_curve & z.any(axis=0)]
+    return {"curves": curves, "other values": rest} if 0 < seen[curves].sum() < seen[rest].sum() else {}
 
 
 def _whitened(pool: np.ndarray, noise: Noise, rng: np.random.Generator) -> np.ndarray:
