@@ -24,10 +24,10 @@ from belkit import plots
 from belkit.io.export import write_csv
 from belkit.plots.style import save, sign
 from belkit.project import PARAMETERS, applies, as_toml, course, read
-from belkit.report import answer, checksums, write_report
+from belkit.report.page import answer, checksums, write_report
 from belkit.study.results import simulated_forecasts
 from belkit.study.study import Study
-from belkit.study.sweep import sweep
+from belkit.report.sweep import sweep
 
 # The list of what earlier runs wrote into a results folder. Nothing else there is ever replaced or removed.
 _MANIFEST = ".belkit-results.json"

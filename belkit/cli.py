@@ -108,7 +108,7 @@ def _study(options: argparse.Namespace, scratch: Path) -> Any:
 
 def _run(options: argparse.Namespace, scratch: Path) -> None:
     from belkit.batch import run
-    from belkit.study.sweep import parse_grid
+    from belkit.report.sweep import parse_grid
 
     study = _study(options, scratch)
     print(run(study, options.out, parse_grid(study, options.sweep), options.figures, options.timeout))

@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 
 from belkit.plots.style import alt_text, image, save, sign
 from belkit.project import PARAMETERS, command_line, locate, unmet_needs
-from belkit.report import as_html, width_of
-from belkit.study.sentences import number
+from belkit.report.page import as_html, width_of
+from belkit.report.sentences import number
 from belkit.study.study import Study
 
 Item: TypeAlias = Figure | str | pd.DataFrame

@@ -16,7 +16,7 @@ from scipy.special import ndtr
 import belkit as bk
 from belkit.io.maps import write_geotiff
 from belkit.study.results import best_forecast
-from belkit.study.surveys import signed_distance
+from belkit.study.quantities.surveys import signed_distance
 
 EDGE_ERRORS = 1, 50, 100, 150, 200, 300
 # What the example's model lacks: finer cells, a fringe, dissolution, other patterns, and an inflow that changes.

@@ -22,10 +22,10 @@ from scipy.ndimage import gaussian_filter
 import belkit as bk
 from belkit.stats.scores import coverage, crps
 from belkit.study import plumes
-from belkit.study.parallel import Machines
+from belkit.study.forward.machines import Machines
 from belkit.study.smoother import Smoother
-from belkit.study.surveys import observed_survey_data
-from belkit.study.unknowns import gaussian_values
+from belkit.study.quantities.surveys import observed_survey_data
+from belkit.study.prior.unknowns import gaussian_values
 from belkit.study.updating import as_members
 
 STEPS, CELL = 4, 250

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
-from belkit.study.table_settings import TableSettings
-from belkit.study.tables import load_tables
+from belkit.study.settings.tables import TableSettings
+from belkit.study.evidence.tables import load_tables
 
 LICENSED = """
 [fluids]

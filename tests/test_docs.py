@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import belkit as bk
-from belkit.study.study_file import make_settings
+from belkit.study.settings.study_file import make_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "figures" / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -7,6 +7,7 @@ for the aquifer's cells alone, along `cell`, which is their flat position in (y,
 import atexit
 import errno
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -97,6 +98,9 @@ def locked(folder: Path) -> Iterator[None]:
 
 def write_members(folder: Path, members: xr.Dataset) -> tuple[range, Path]:
     """Add a run of consecutive members. Variables that are mostly zero are compressed."""
+    # HDF5 reads a slash as a folder, so such a variable's own name becomes an attribute.
+    for count, name in enumerate([name for name in members if not re.fullmatch(r"\w+", str(name), re.ASCII)]):
+        members = members.assign({f"_series_{count}": members[name].assign_attrs(name=name)}).drop_vars([name])
     sparse = [name for name, values in members.items() if np.count_nonzero(values) < values.size / 2]
     encoding = {name: {"zlib": True, "complevel": 1} for name in sparse}
     content = members.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(
@@ -125,6 +129,11 @@ def find_members(folder: Path, count: int) -> dict[range, Path]:
 
 
 def _is_sound(path: Path) -> bool:
+    return _has_its_checksum(path, path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=4096)
+def _has_its_checksum(path: Path, modified: int) -> bool:
     return zlib.crc32(path.read_bytes()) == int(path.stem[-8:], 16)
 
 
@@ -139,7 +148,9 @@ def open_members(files: dict[range, Path], members: np.ndarray, as_maps: bool) -
             cells.flat[ensemble["cell"].values] = np.arange(shape[-1])
             dims, shape = (*dims[:-1], "y", "x"), (*shape[:-1], *cells.shape)
         array = _Spread(files, members, name, shape, variable.dtype, cells)
-        variables[name] = xr.Variable(dims, indexing.LazilyIndexedArray(array), variable.attrs)
+        attrs = dict(variable.attrs)
+        name = attrs.pop("name") if name.startswith("_series_") else name
+        variables[name] = xr.Variable(dims, indexing.LazilyIndexedArray(array), attrs)
     ensemble = ensemble.assign(variables)
     return ensemble.drop_dims("cell", errors="ignore") if as_maps else ensemble
 

@@ -12,9 +12,9 @@ from matplotlib.ticker import NullLocator
 from belkit.plots.style import OBSERVED, POSTERIOR, PRIOR, finish, ink, label, panels, series, wrapped
 from belkit.stats import decisions
 from belkit.stats.decisions import Decision
-from belkit.study.evidence import Evidence
+from belkit.study.evidence.evidence import Evidence
 from belkit.study.forecasts import Forecast, last_reported
-from belkit.study.sentences import band, chance, describe, when
+from belkit.report.sentences import band, chance, describe, when
 
 _MOST_PANELS = 6
 

@@ -1,1 +1,4 @@
-"""A study joins flow, statistics and files."""
+"""A study, from its file to its decision. Each folder uses only those before it:
+
+settings, prior, forward, quantities, evidence, forecasts, alternatives. `study.py` joins them.
+"""

@@ -1,133 +1,152 @@
-"""A study's results as a whole: every method's forecast, the decision, and the files that a run writes."""
+"""Which methods a study has, which of them it acts on, and the decision that follows."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
 
-import pandas as pd
-import xarray as xr
-
-from belkit.io.export import export_samples, write_csv
-from belkit.io.maps import write_geotiff
-from belkit.stats.decisions import Decision, InformationValue
-from belkit.study.alternatives import Alternatives, Outcomes
-from belkit.study.evidence import Evidence
-from belkit.study.forecasts import SAMPLES, Forecast, direct, esmda, summarise, tuned
-from belkit.study.plumes import map_forecasts
-from belkit.study.settings import DecisionSettings
+from belkit.io.names import no_such
+from belkit.study.alternatives import Alternatives
+from belkit.study.alternatives.advice import Advice
+from belkit.study.alternatives.safe_rate import with_safe_rate
+from belkit.study.evidence.evidence import Evidence
+from belkit.study.evidence.simulations import Simulated
+from belkit.study.forecasts import direct, esmda, prior, tuned
+from belkit.study.forecasts.forecast import PRIOR, Forecast, Question
+from belkit.study.forecasts.maps import Reach
+from belkit.study.forecasts.questions import Arrivals, Binding, UncertainSettings
+from belkit.study.forecasts.updates import Update
+from belkit.study.forward.ensemble import Progress
+from belkit.study.plumes import map_questions
 from belkit.study.smoother import Smoother
-from belkit.study.study import Study
 from belkit.study.updating import ModelUpdate
 
-FALSIFIED = "The prior is falsified: do not trust this forecast."
+TUNED = "tuned"
 
 
-@dataclass(frozen=True, eq=False)
-class Advice:
-    """The decision on one forecast, at some prices and limits."""
-
-    study: Study
-    forecast: Forecast
-    alternatives: Alternatives
-    posterior: Outcomes
-    prices: DecisionSettings
-
-    def at(self, **terms: float | None) -> "Advice":
-        """The advice at other prices or limits, as in `at(penalty=150)`."""
-        return replace(self, prices=self.prices.model_copy(update=terms))
-
-    @cached_property
-    def decision(self) -> Decision:
-        return self.alternatives.choose(self.prices, self.posterior)
-
-    @property
-    def worth(self) -> InformationValue:
-        return self.alternatives.worth(self.prices, _validation(self.alternatives, self.forecast.evidence))
-
-    @property
-    def breaches(self) -> dict[tuple[str, float], pd.Series]:
-        """For each limit's name and size, the chance that each alternative passes it."""
-        limited = self.alternatives.limited(self.prices, self.posterior.samples)
-        return {(name, limit): (values > limit).mean() for name, (values, limit) in limited.items()}
+def methods(study: Simulated) -> list[str]:
+    """The names of the methods that learn from the study's data, without the paper's as they are printed."""
+    if not study.has("data"):
+        return []
+    can_update = study.has("simulator") and study.has("unknowns")
+    smoother = [Smoother.method] if study.settings.resimulate else []
+    return ["DF", "DF-ES-MDA", *([ModelUpdate.method] if can_update else []), TUNED, *smoother]
 
 
-_validation = lru_cache(maxsize=2)(Alternatives.validate)
+def best_forecast(study: Simulated, evidence: Evidence, iterations: int | None = None) -> Forecast:
+    """The forecast to act on: the prior without observations, and else the tuned one, unless the smoother beats it."""
+    if not evidence.acted_on:
+        return by_name(study, evidence, PRIOR)
+    if not study.settings.resimulate:
+        return by_name(study, evidence, TUNED)
+    return _better_of_two(study, evidence, iterations or study.settings.mda_iterations)
+
+
+def by_name(
+    study: Simulated,
+    evidence: Evidence,
+    method: str,
+    variance: float | None = None,
+    iterations: int | None = None,
+    progress: Progress | None = None,
+) -> Forecast:
+    """Any method's forecast, by default with the study's own `variance` retained and `iterations`."""
+    variance, iterations = (
+        variance or study.settings.variance_retained,
+        iterations or study.settings.mda_iterations,
+    )
+    if method in (ModelUpdate.method, Smoother.method):
+        simulated = update(study, evidence, method, variance, iterations)
+        simulated.forecast(progress)
+        return _answering(study, evidence, simulated)
+    makers: dict[str, Callable[[], Forecast]] = {
+        PRIOR: partial(_answering, study, evidence, prior),
+        TUNED: partial(_answering, study, evidence, tuned),
+        "DF": partial(direct, evidence, variance),
+        "DF-ES-MDA": partial(esmda, evidence, variance, iterations),
+        "DF as published": partial(direct, evidence, variance, True),
+        "DF-ES-MDA as published": partial(esmda, evidence, variance, iterations, True),
+    }
+    if method not in makers:
+        raise no_such("method", method, [*makers, ModelUpdate.method, Smoother.method])
+    return makers[method]()
+
+
+def all_forecasts(
+    study: Simulated, evidence: Evidence, variance: float | None = None, iterations: int | None = None
+) -> list[Forecast]:
+    """Every method's forecast, with the one to act on last. Without observations that is the prior."""
+    best = best_forecast(study, evidence, iterations)
+    others = [method for method in methods(study) if method != best.method]
+    return [*(by_name(study, evidence, method, variance, iterations) for method in others), best]
+
+
+def update(study: Simulated, evidence: Evidence, method: str, variance: float, iterations: int) -> Update:
+    """DF-SMD or simulated ES-MDA, before anything is simulated."""
+    if method not in (ModelUpdate.method, Smoother.method):
+        raise no_such("update", method, [ModelUpdate.method, Smoother.method])
+    if evidence.d.empty:
+        raise ValueError(
+            f"{method} has no data to learn from, since the study monitors nothing before its decision."
+        )
+    return _update(
+        study, evidence, *((Smoother, iterations) if method == Smoother.method else (ModelUpdate, variance))
+    )
+
+
+def decision_of(study: Simulated, forecast: Forecast) -> Advice:
+    """The decision at the study's own prices. A forecast of the series alone gives way to the tuned one."""
+    if not study.has("alternatives or limits"):
+        raise ValueError("The study has no decision. Give alternatives or limits under [decision].")
+    if "outcomes" not in forecast.questions:
+        forecast = by_name(study, forecast.evidence, TUNED)
+    alternatives = forecast.questions["outcomes"]
+    assert isinstance(alternatives, Alternatives)
+    return Advice(forecast, alternatives, study.settings.decision)
+
+
+@lru_cache(maxsize=4)
+def _update(study: Simulated, evidence: Evidence, kind: Callable[..., Update], setting: float) -> Update:
+    return kind(study, evidence, setting)
+
+
+@lru_cache(maxsize=4)
+def _better_of_two(study: Simulated, evidence: Evidence, iterations: int) -> Forecast:
+    smoother = _update(study, evidence, Smoother, iterations)
+    assert isinstance(smoother, Smoother)
+    is_better, reason = smoother.is_the_better()
+    return replace(_answering(study, evidence, smoother if is_better else tuned), reason=reason)
+
+
+@lru_cache(maxsize=6)
+def _answering(study: Simulated, evidence: Evidence, method: Callable[..., Forecast] | Update) -> Forecast:
+    """A method's one posterior of all that the study asks. Only one that may be acted on sets a safe rate."""
+    forecast_of: Callable = (
+        partial(method.forecast, None) if isinstance(method, Update) else partial(method, evidence)
+    )
+    questions = _questions(study)
+    may_be_acted_on = method is prior or (evidence.acted_on and not isinstance(method, ModelUpdate))
+    if "capacity" in questions and may_be_acted_on:
+        return with_safe_rate(forecast_of, questions)
+    return forecast_of(questions)
 
 
 @lru_cache(maxsize=2)
-def decision_of(study: Study, forecast: Forecast) -> Advice:
-    """The decision at the study's own prices."""
-    alternatives, evidence = Alternatives.simulate(study), forecast.evidence
-    if isinstance(forecast.model, Smoother):
-        updated = Alternatives.simulate(study, forecast.model.runs)
-        simulated = replace(evidence, h=study.plan.predictions(forecast.model.runs.open(as_maps=False)))
-        posterior = Outcomes(updated.tied_to(replace(forecast, evidence=simulated), updated.outcomes.copy()))
-    else:
-        posterior = alternatives.posterior(evidence, forecast)
-    return Advice(study, forecast, alternatives, posterior, study.settings.decision)
-
-
-def best_forecast(study: Study, evidence: Evidence) -> Forecast:
-    """The forecast to act on: simulated ES-MDA's if the study says `resimulate`, and else the tuned one."""
-    if study.settings.resimulate:
-        return Smoother(study, evidence, study.settings.mda_iterations).forecast()
-    return tuned(evidence)
-
-
-def simulated_forecasts(study: Study, evidence: Evidence, variance: float, iterations: int) -> list[Forecast]:
-    """Those of DF-SMD and simulated ES-MDA that the study has."""
-    can_update = study.has("simulator") and study.has("unknowns")
-    forecasts = [ModelUpdate(study, evidence, variance).forecast()] if can_update else []
-    if study.settings.resimulate:
-        forecasts.append(Smoother(study, evidence, iterations).forecast())
-    return forecasts
-
-
-def all_forecasts(study: Study, evidence: Evidence, variance: float, iterations: int) -> list[Forecast]:
-    """Every method that the study can run, with the best last."""
-    simulated = simulated_forecasts(study, evidence, variance, iterations)
-    paper = direct(evidence, variance), esmda(evidence, variance, iterations)
-    return [*paper, *simulated[:1], tuned(evidence), *simulated[1:]]
-
-
-def export(study: Study, forecasts: list[Forecast], folder: str | Path) -> None:
-    """Write summary.csv, every method's samples, decision.csv and the maps. The last two rest on the last forecast."""
-    evidence, folder, maps = forecasts[0].evidence, Path(folder), _map_files(study, forecasts[-1])
-    written = ["forecasts.csv", "forecasts.nc", "FALSIFIED.txt", "decision.csv", "summary.csv", *maps]
-    for path in study.inputs():
-        if any((folder / name).exists() and (folder / name).samefile(path) for name in written):
-            raise ValueError(
-                f"The results would replace {path}, which the study reads. Choose another folder."
-            )
-    samples = {"prior": evidence.target.iloc[:SAMPLES]} | {each.method: each.samples for each in forecasts}
-    export_samples({method: evidence.with_remainders(frame) for method, frame in samples.items()}, folder)
-    if evidence.falsification.falsified:
-        (folder / "FALSIFIED.txt").write_text(FALSIFIED + "\n")
-    if study.has("alternatives or limits"):
-        decision = decision_of(study, forecasts[-1]).decision
-        names = {
-            "expected": "expected_value",
-            "margin_error": "error",
-            "chance_best": "chance_best",
-            "chance_breach": "chance_of_breach",
-        }
-        table = decision.table[list(names)].rename(columns=names).rename_axis("alternative")
-        write_csv(table.assign(chosen=table.index == decision.best), folder / "decision.csv")
-    for name, content in maps.items():
-        if isinstance(content, xr.Dataset):
-            content.to_netcdf(folder / name, engine="h5netcdf")
-        else:
-            write_geotiff(content, folder / name)
-    write_csv(summarise(forecasts), folder / "summary.csv")
-
-
-def _map_files(study: Study, forecast: Forecast) -> dict[str, xr.Dataset | xr.DataArray]:
-    """The map forecasts, with 0 outside the aquifer, by their files' names. A second outline is plume_chance_2.nc."""
-    files: dict[str, xr.Dataset | xr.DataArray] = {}
-    datasets = map_forecasts(study, forecast).values() if study.has("map forecasts") else []
-    for stem, bands in ("plume_chance", ["chance"]), ("plume_percentiles", ["p10", "p50", "p90"]):
-        for count, dataset in enumerate((each for each in datasets if bands[0] in each), 1):
-            number, dataset = f"_{count}" if count > 1 else "", dataset.fillna(0)
-            files[f"{stem}{number}.nc"] = dataset
-            files |= {f"plume_{band}{number}.tif": dataset[band] for band in bands}
-    return files
+def _questions(study: Simulated) -> dict[Any, Question]:
+    questions: dict[Any, Question] = (
+        {"settings": UncertainSettings(study.unknowns)} if study.has("parameters") else {}
+    )
+    if not study.has("simulator"):
+        return questions
+    simulations = study.simulations
+    asked = {
+        "outcomes": simulations.plan.terms.measures and Alternatives.listed(simulations),
+        "capacity": simulations.plan.capacity and Binding(simulations),
+        "arrivals": simulations.plan.arrivals and Arrivals(simulations),
+        "reach": "reached" in simulations.members.model.offers and Reach(simulations),
+    }
+    return (
+        questions
+        | {name: each for name, each in asked.items() if isinstance(each, Question)}
+        | map_questions(study)
+    )

@@ -1,8 +1,8 @@
-"""`Study`: a study file, and all that follows from it."""
+"""`Study`: the front door, which joins a study file to all that follows from it."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,23 +14,54 @@ import xarray as xr
 from belkit.flow.model import Aquifer, Well
 from belkit.io import store
 from belkit.io.names import no_such
-from belkit.messages import blaming
-from belkit.study import assumptions, convergence, study_file
-from belkit.study.choices import alternative_runs, changes, measures
-from belkit.study.distributions import find_uncertain
-from belkit.study.draws import check_draws
-from belkit.study.ensemble import Ensemble
-from belkit.study.evidence import Evidence
-from belkit.study.experiment import Experiment, co2_table
-from belkit.study.external import ExternalModel
-from belkit.study.gathering import read_runs
-from belkit.study.parallel import Machines
-from belkit.study.plan import Plan, make_plan
-from belkit.study.prior import REFERENCE, Member, Prior
-from belkit.study.recording import Recording
-from belkit.study.settings import Monitor, Settings
-from belkit.study.site import Site
-from belkit.study.tables import load_tables
+from belkit.study import plumes, results
+from belkit.study.alternatives import Alternatives, monitoring, placing
+from belkit.study.alternatives.advice import Advice
+from belkit.study.alternatives.rare import with_enough_members
+from belkit.study.evidence.evidence import Evidence
+from belkit.study.evidence.plan import Plan
+from belkit.study.evidence.simulations import Simulations
+from belkit.study.evidence.tables import load_tables
+from belkit.study.forecasts.forecast import Forecast
+from belkit.study.forecasts.updates import Update
+from belkit.study.forward.draws import check_draws
+from belkit.study.forward.ensemble import Ensemble, Progress
+from belkit.study.forward.experiment import Experiment
+from belkit.study.forward.external import ExternalModel
+from belkit.study.forward.grid_check import GridCheck
+from belkit.study.forward.machines import Machines
+from belkit.study.forward.model import ForwardModel
+from belkit.study.prior.fields import lengths, random_fields
+from belkit.study.prior.members import REFERENCE, Member, Prior
+from belkit.study.prior.site import Site
+from belkit.study.prior.unknowns import Unknowns
+from belkit.study.quantities.capacity import check_capacity
+from belkit.study.settings import listing, study_file
+from belkit.study.settings.distributions import find_uncertain
+from belkit.study.settings.sections import Settings
+
+# What a study may have. A notebook's cell can ask for any of these.
+FEATURES: dict[str, Callable[["Study"], Any]] = {
+    "aquifer": lambda study: study.kind == "aquifer",
+    "simulator": lambda study: study.kind != "tables",
+    "fields": lambda study: study.has("aquifer") and random_fields(study.settings.prior),
+    "parameters": lambda study: study.prior.uncertain if study.has("simulator") else study.parameters().size,
+    "unknowns": lambda study: study.has("fields") or study.has("parameters"),
+    "data": lambda study: not study.has("simulator") or study.plan.instruments,
+    "observations": lambda study: (
+        study.plan.measured is not None if study.has("simulator") else study.evidence().real
+    ),
+    "rehearsal": lambda study: study.has("data") and not study.has("observations"),
+    "decision": lambda study: study.has("simulator") and (len(study._changes) > 1 or study.plan.capacity),
+    "alternatives or limits": lambda study: study.has("simulator") and study.plan.terms.measures,
+    "capacity": lambda study: study.has("simulator") and study.plan.capacity,
+    "arrivals": lambda study: study.has("simulator") and study.plan.arrivals,
+    "map forecasts": lambda study: study.has("simulator") and study.plan.maps,
+    "varying forecasts": lambda study: study.evidence().varying,
+    "data over time": lambda study: study.evidence().d.columns.get_level_values("time").notna().any(),
+    "resimulation": lambda study: study.settings.resimulate,
+    "published counterpart": lambda study: study.settings.is_the_papers,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +69,14 @@ class Study:
     """A study: settings, prior, forward model and evidence. Each is worked out when it is first asked for.
 
     `Study()` is the built-in study, on a synthetic aquifer, and `Study.load` reads a study file.
+    `forecast()` and `decide()` give its answer.
     """
 
-    document: dict[str, Any] = field(default_factory=dict, repr=False)
+    document: dict[str, Any] = field(default_factory=lambda: {"members": 200, "rehearse": True}, repr=False)
     path: Path | None = None
     overrides: dict[str, Any] = field(default_factory=dict)
     machines: Machines = field(default_factory=Machines, repr=False)
     settings: Settings = field(init=False, repr=False)
-    _runs: dict[tuple, Ensemble] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.document, dict):
@@ -79,6 +110,54 @@ class Study:
         """The study, with all its runs on so many threads or processes, or on the Dask scheduler at an address."""
         return replace(self, machines=Machines(workers, scheduler))
 
+    def forecast(
+        self,
+        method: str | None = None,
+        variance: float | None = None,
+        iterations: int | None = None,
+        progress: Progress | None = None,
+    ) -> Forecast:
+        """The forecast to act on, or that of a method. Without observations, the one to act on is the prior.
+
+        method: its name in summary.csv: "prior", "DF", "DF-ES-MDA", "DF-SMD", "tuned" or "simulated ES-MDA". The
+            first two of the paper's may end in " as published". They forecast the series alone.
+        variance, iterations: in place of the study's `variance_retained` and `mda_iterations`.
+        progress: is called with the runs that are done and their total, by a method that simulates.
+        """
+        if method is None:
+            return results.best_forecast(self, self.evidence(), iterations)
+        return results.by_name(self, self.evidence(), method, variance, iterations, progress)
+
+    def forecasts(self) -> list[Forecast]:
+        """Every method's forecast, with the one to act on last."""
+        return results.all_forecasts(self, self.evidence())
+
+    def decide(self, method: str | None = None) -> Advice:
+        """The choice among the alternatives, on the forecast to act on or on that of a method."""
+        return results.decision_of(self, self.forecast(method))
+
+    def update(self, method: str) -> Update:
+        """ "DF-SMD" or "simulated ES-MDA", to look inside it. Nothing is simulated until that is needed."""
+        return results.update(
+            self, self.evidence(), method, self.settings.variance_retained, self.settings.mda_iterations
+        )
+
+    def evidence(self, noise_level: float | None = None, plan: Sequence[Any] | None = None) -> Evidence:
+        """The data `d`, forecasts `h`, observations `d_obs` and their `noise`.
+
+        noise_level: a share of the prior's spread, for every instrument with no noise of its own.
+        plan: other instruments to try, each a dict like an entry of [[monitoring]]. One more member then plays the truth.
+        """
+        level = (
+            self.settings.noise_level
+            if noise_level is None
+            else self.replace(noise_level=noise_level).settings.noise_level
+        )
+        if not plan:
+            return _evidence(self, level)
+        trial = Plan.trial(plan, self.settings, self.simulations.members.model, self.folder)
+        return self.simulations.evidence(trial).at_noise_level(level)
+
     def ensemble(self, workers: int = -1, scheduler: str | None = None) -> xr.Dataset:
         """Every member's fields, series and maps: simulated once, then read from disk as they are used.
 
@@ -86,61 +165,118 @@ class Study:
         scheduler: the address of a Dask scheduler to simulate on.
         """
         study = self if (workers, scheduler) == (-1, None) else self.on(workers, scheduler)
-        return study._as_asked(study.prior_runs.open())
+        return study.prior_runs.model.as_asked(study.prior_runs.open(), study.plan.requests)
 
     def reference(self) -> xr.Dataset:
-        """One more member, outside the ensemble, that plays the truth."""
-        if self.kind == "simulator":
-            return self._trial_run
-        return self._as_asked(self.runs(self.plan, reference=True).open()).isel(member=0, drop=True)
+        """One more member, outside the ensemble, that plays the truth in a rehearsal."""
+        runs = self.runs(self.plan, reference=True)
+        return runs.model.as_asked(runs.open(), self.plan.requests).isel(member=0, drop=True)
 
     def parameters(self) -> pd.DataFrame:
-        """A row per member and a column per uncertain setting, such as "fluids.residual_co2". Nothing is simulated."""
-        return self._tables[1] if self.kind == "tables" else self.prior.table(range(self.settings.members))
+        """A row per member and a column per uncertain setting, such as "fluids.residual_co2".
+
+        Nothing is simulated, unless the study must find out how many members it needs, or which of them fail.
+        """
+        return self.unknowns.settings
 
     def member(self, number: int = REFERENCE) -> Member:
         """One member's drawn values and fields (cells,) by name. `experiment.inputs` makes an aquifer of them."""
         return self.prior.member(self.prior.gaussian(number))
 
-    def evidence(self, noise_level: float | None = None, plan: Sequence[Monitor] | None = None) -> Evidence:
-        """The data `d`, forecasts `h`, observations `d_obs` and their `noise`.
+    def place_wells(self, count: int, within: Any = None, goal: str = "capacity") -> "Study":
+        """The study with its injectors replaced by the best `count`. Its `placement` says how they compare.
 
-        noise_level: a share of the prior's spread, for every instrument with no noise of its own.
-        plan: other instruments to try. The reference member then plays the truth.
+        within: a polygon to stay in, as points, a file or shapely's. By default it is the whole aquifer.
+        goal: "capacity" for the largest low estimate (P10) of the capacity, or "value" for the highest expected value.
         """
-        level = self.replace(noise_level=noise_level).settings.noise_level
-        return _evidence(self, level, tuple(plan or ()))
+        found = placing.place(self, count, within, goal)
+        document = placing.with_wells(study_file.overridden(self.document, self.overrides), self.site, found)
+        placed = replace(self, document=document, overrides={})
+        vars(placed)["placement"] = found
+        return placed
+
+    @cached_property
+    def placement(self) -> placing.Placement:
+        """Of a study that `place_wells` gave: its `wells`, and a `table` of how they did on members new to the search."""
+        raise ValueError("This study's wells are its own. place_wells gives one with a placement.")
+
+    def capacity_map(self, within: Any = None, places: int = 50) -> xr.DataArray:
+        """The low estimate (P10) of the capacity, in Mt, of one well at each of about so many `places`."""
+        return placing.capacity_map(self, within, places)
+
+    def rank_monitoring(
+        self,
+        plans: dict[str, Sequence[Any]] | None = None,
+        durations: Sequence[float] | None = None,
+        forecast: str | None = None,
+    ) -> pd.DataFrame:
+        """The study's own instruments and other plans, by their skill on unseen truths, with their value to the decision.
+
+        plans: by name, lists of dicts like the entries of [[monitoring]]. "the study's own" in a list adds those.
+        durations: the years after which to switch each plan off. By default it runs to its end.
+        forecast: the one to inform, by default the first of `monitoring_targets`.
+        """
+        return monitoring.rank_plans(self.simulations, plans or {}, durations, forecast)
+
+    def monitoring_targets(self) -> list[str]:
+        """The forecasts on which the members differ, with those that have a limit first."""
+        return monitoring.targets(self.simulations, self.evidence())
+
+    def next_well_map(self, quantity: str, noise: float, forecast: str | None = None) -> xr.DataArray:
+        """The share of a forecast's remaining variance that a monitoring well in each cell would remove.
+
+        quantity: "saturation" or "pressure".
+        noise: its standard deviation, as a fraction or in MPa.
+        """
+        return monitoring.next_well_map(self.simulations, self.evidence(), quantity, noise, forecast)
+
+    def map_reliability(self) -> pd.DataFrame:
+        """How often cells with each of the tuned maps' chances were in the plume, with unseen members as truths."""
+        return plumes.reliability(self, self.evidence())
 
     def check(self) -> None:
         """Raise an error for any mistake in the files, the plan or the decision that shows before the long wait."""
-        if self.kind == "tables":
-            self.evidence()
+        if not self.has("simulator"):
+            _ = self._tables
             return
-        self._members()
-        for name, change in changes(self).items():
-            with blaming(f"the alternative {name!r}") if change else nullcontext():
-                measures(self, change)
+        self.plan.recorded(self._members)
+        if self.plan.capacity:
+            check_capacity(self.plan.capacity, self._members)
+        for name, change in list(self._changes.items())[1:]:
+            self._members.changed(change, name).recording(self.plan.terms.requests, usual=False)
 
     def simulate(self) -> None:
-        """Store every run that the evidence and the decision need."""
-        self.check()
+        """Store every run that the forecasts and the decision need."""
         self.evidence()
-        for change in changes(self).values() if self.has("alternatives or limits") else []:
-            alternative_runs(self, self.prior_runs, change).build()
+        if self.has("alternatives or limits"):
+            Alternatives.simulate(self)
+        if self.has("capacity") or self.settings.resimulate:
+            self.decide() if self.has("alternatives or limits") else self.forecast()
 
     def assumptions(self) -> pd.DataFrame:
         """Every setting in force, with its value and unit."""
-        return assumptions.table(self)
+        decision, in_force = self.settings.decision, dict[str, Any](members=len(self.parameters()))
+        if not self.has("aquifer") or (
+            decision.alternatives and "extra_years" not in decision.model_fields_set
+        ):
+            in_force["decision.extra_years"] = None
+        in_force |= {f"decision.{price}": None for price in ("credit", "cost", "penalty") if decision.value}
+        for name, own in random_fields(self.site.median.prior).items() if self.has("aquifer") else ():
+            key = "caprock" if name == "top" else name
+            if getattr(self.settings.prior, key).length is None:
+                in_force[f"prior.{key}.length"] = own.length or round(lengths(self.site, name, own)[0])
+        return listing.table(self.settings, in_force)
 
     def inputs(self) -> list[Path]:
         """The files that the study reads."""
-        return assumptions.files(self)
+        code = self.external.inputs_read if self.settings.simulator else ()
+        return listing.files(self.settings, self.folder, filter(None, [self.path, *code]))
 
     @property
     def name(self) -> str:
         """The study's name, for figures."""
         given, aquifer = self.settings.name, self.settings.aquifer
-        if self.kind == "aquifer" and not (aquifer.top or aquifer.formation):
+        if self.has("aquifer") and not (aquifer.top or aquifer.formation):
             return f"{given} (synthetic aquifer)" if given else "Synthetic aquifer"
         return given or aquifer.formation or (self.path.name if self.path else "Study")
 
@@ -151,9 +287,9 @@ class Study:
 
     def has(self, feature: str) -> bool:
         """Whether the study has something, such as an "aquifer". A notebook's cell may need it."""
-        if feature not in assumptions.FEATURES:
-            raise no_such("feature of a study called", feature, assumptions.FEATURES)
-        return bool(assumptions.FEATURES[feature](self))
+        if feature not in FEATURES:
+            raise no_such("feature of a study called", feature, FEATURES)
+        return bool(FEATURES[feature](self))
 
     @property
     def folder(self) -> Path:
@@ -171,17 +307,12 @@ class Study:
 
     @property
     def decision_year(self) -> float | None:
-        """When the decision is due: as the study says, or else when the planned injection ends."""
-        year = self.settings.decision.year
-        return self.site.injection_end if year is None and self.kind == "aquifer" else year
-
-    @property
-    def end_year(self) -> float:
-        return self.site.injection_end + self.settings.migration_years
+        """When the decision is due: as the study says, or else when the histories or the planned injection end."""
+        return self.model.decision_year(self.settings.decision) if self.has("simulator") else None
 
     @cached_property
     def site(self) -> Site:
-        if self.kind != "aquifer":
+        if not self.has("aquifer"):
             raise ValueError(
                 f"This step needs belkit's simulator, but the study's runs come from {self.kind}."
             )
@@ -190,66 +321,92 @@ class Study:
 
     @cached_property
     def prior(self) -> Prior:
-        if self.kind == "simulator":
-            return Prior(dict(find_uncertain(self.settings.parameters)), self.settings.seed)
-        return Prior(dict(find_uncertain(self.site.settings)), self.settings.seed, self.site)
+        site = self.site if self.has("aquifer") else None
+        return Prior(
+            dict(find_uncertain(site.settings if site else self.settings.parameters)),
+            self.settings.seed,
+            site,
+        )
 
     @cached_property
-    def usual_recording(self) -> Recording:
-        if self.kind == "simulator":
-            return Recording()
-        return Recording.usual(self.site, self.end_year, self.settings.surveys)
+    def unknowns(self) -> Unknowns:
+        """What differs between the members, as tables for DGSA."""
+        if not self.has("simulator"):
+            return Unknowns(self._tables[1])
+        members = range(self.settings.members)
+        if self.settings.drop_failed or "members" not in self.settings.model_fields_set:
+            members = self.prior_runs.ran()  # type: ignore[assignment]
+        return Unknowns(self.prior.table(members), self.prior)
 
     @cached_property
     def experiment(self) -> Experiment:
         """belkit's own forward model."""
-        experiment = Experiment(self.site, self.usual_recording, co2_table(self._store))
+        experiment = Experiment.on(self.site, self.settings, self._store)
         check_draws(experiment, self.prior, self.settings.members)
         return experiment
 
     @cached_property
+    def external(self) -> ExternalModel:
+        """Another simulator as the forward model."""
+        return ExternalModel.read_file(self.settings, self.folder)
+
+    @property
+    def model(self) -> ForwardModel:
+        return self._members.model
+
+    @cached_property
     def plan(self) -> Plan:
         """The instruments and forecasts. `plan.data(runs)` gives `d`, and `plan.predictions(runs)` gives `h`."""
-        if self.kind == "tables":
-            raise ValueError("There is nothing to simulate: this study's runs come from its tables.")
         with self._saying_where_to_download():
-            return make_plan(self)
+            return Plan.of(self.settings, self.model, self.folder)
+
+    @cached_property
+    def grid_check(self) -> GridCheck:
+        """The cells that the members run on, after trying a few members on finer ones."""
+        return GridCheck.of(self._members, self.plan.predictions_of)
+
+    @cached_property
+    def simulations(self) -> Simulations:
+        if self.has("simulator"):
+            self.check()
+        return with_enough_members(self._least)
 
     @property
     def prior_runs(self) -> Ensemble:
-        return self.runs(self.plan)
-
-    @cached_property
-    def grid_check(self) -> convergence.GridCheck:
-        """The cells that the members run on, after trying a few members on finer ones."""
-        return convergence.check_grid(self)
+        return self.simulations.runs
 
     def runs(
         self, plan: Plan, reference: bool = False, refine: int | None = None, checked: bool = False
     ) -> Ensemble:
         """The runs that serve a plan: the members, or the `reference`, or the few that the grid is `checked` on."""
-        key = plan, reference, refine, checked
-        if key not in self._runs:
-            runs = self._members(refine or self.grid_check.refine)
-            if reference:
-                runs = replace(runs, size=1, first=REFERENCE)
-            if checked:
-                runs = replace(runs, size=convergence.MEMBERS, origin="grid check")
-            self._runs[key] = runs.recording(self.usual_recording, plan.outputs)
-        return self._runs[key]
-
-    def _members(self, refine: int = 1) -> Ensemble:
-        model = self.external if self.kind == "simulator" else replace(self.experiment, refine=refine)
-        return Ensemble(model, self.prior, self.settings.members, self._store, self.machines)
+        if reference:
+            return self._least.reference(plan, refine)
+        refine = refine or self.grid_check.refine
+        members = self.grid_check.checked(refine) if checked else self.simulations.members
+        return plan.recorded(replace(members, model=members.model.refined(refine)))
 
     @cached_property
-    def external(self) -> ExternalModel:
-        """Another simulator as the forward model."""
-        return ExternalModel.read(self.settings, self.folder)
+    def _members(self) -> Ensemble:
+        """The one place where the forward model is chosen."""
+        if not self.has("simulator"):
+            raise ValueError("There is nothing to simulate: this study's runs come from its tables.")
+        model, settings = self.experiment if self.has("aquifer") else self.external, self.settings
+        return Ensemble(
+            model, self.prior, settings.members, self._store, self.machines, settings.drop_failed
+        ).tried()
 
     @cached_property
-    def _trial_run(self) -> xr.Dataset:
-        return self._members().trial_run()
+    def _least(self) -> Simulations:
+        """The runs before any members are added."""
+        return Simulations.of(self.settings, self.folder, self.plan, self.grid_check)
+
+    @cached_property
+    def _changes(self) -> dict[str, Any]:
+        return self.model.alternatives(self.settings.decision)
+
+    @cached_property
+    def _readings(self) -> Evidence:
+        return self.simulations.evidence() if self.has("simulator") else self._tables[0]
 
     @cached_property
     def _tables(self) -> tuple[Evidence, pd.DataFrame]:
@@ -265,17 +422,6 @@ class Study:
                 raise FileNotFoundError(f"{error}\n{self.settings.download}") from None
             raise
 
-    def _as_asked(self, runs: xr.Dataset) -> xr.Dataset:
-        """Stored runs without the times that only another plan asked for."""
-        if self.kind == "simulator":
-            return runs.sel(time=self.reference()["time"].values)
-        asked = self.usual_recording.including(self.plan.outputs)
-        times = {"time": asked.times, "year": asked.years, "survey": asked.surveys}
-        return runs.isel(
-            {dim: runs[dim].isin(years) for dim, years in times.items()}
-            | {"site": runs["site_cell"].isin(asked.cells)}
-        )
-
     @property
     def _store(self) -> Path:
         given = self.settings.store
@@ -283,15 +429,6 @@ class Study:
 
 
 @lru_cache(maxsize=4)
-def _evidence(study: Study, level: float, monitoring: tuple[Monitor, ...]) -> Evidence:
-    """Remembered, like the readings, so that a slider recomputes only what it changes."""
-    return _readings(study, monitoring).at_noise_level(level)
-
-
-@lru_cache(maxsize=4)
-def _readings(study: Study, monitoring: tuple[Monitor, ...]) -> Evidence:
-    if study.kind != "tables":
-        return read_runs(study, make_plan(study, monitoring) if monitoring else study.plan)
-    if monitoring:
-        raise ValueError("A monitoring plan needs a simulator, but the study gives tables.")
-    return study._tables[0]
+def _evidence(study: Study, level: float) -> Evidence:
+    """Remembered, so that a slider recomputes only what it changes."""
+    return study._readings.at_noise_level(level)

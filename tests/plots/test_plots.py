@@ -13,9 +13,9 @@ from matplotlib.text import Text
 
 import belkit as bk
 from belkit import plots
-from belkit.study.evidence import Evidence
+from belkit.study.evidence.evidence import Evidence
 from belkit.study.forecasts import Forecast, direct, summarise
-from belkit.study.surveys import Survey
+from belkit.study.quantities.surveys import Survey
 
 GRID = xr.DataArray(np.zeros((40, 60)), {"y": 500 + 1e3 * np.arange(40), "x": 500 + 1e3 * np.arange(60)})
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import belkit as bk
-from belkit.study.answer import advice_in_words, answer, decision_table
+from belkit.report.answer import advice_in_words, answer, decision_table
 from belkit.study.forecasts import tuned
 from belkit.study.results import decision_of, export
-from belkit.study.schedules import Change
+from belkit.study.forward.schedules import Change
 
 
 @pytest.fixture

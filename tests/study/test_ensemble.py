@@ -16,9 +16,9 @@ import pytest
 import xarray as xr
 
 import belkit as bk
-from belkit.study.experiment import MODEL_CODE, Experiment, checksum_of
-from belkit.study.prior import Prior
-from belkit.study.schedules import Change
+from belkit.study.forward.experiment import MODEL_CODE, Experiment, checksum_of
+from belkit.study.prior.members import Prior
+from belkit.study.forward.schedules import Change
 
 # For tests that need many members, whatever those hold.
 BRIEF = {"top": "surveys = 1", "years": 1, "migration_years": 1}

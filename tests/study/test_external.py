@@ -9,9 +9,9 @@ import pytest
 
 import belkit as bk
 from belkit.study.alternatives import Alternatives
-from belkit.study.answer import answer
-from belkit.study.experiment import checksum_of
-from belkit.study.external import EXTERNAL_CODE
+from belkit.report.answer import answer
+from belkit.study.forward.experiment import checksum_of
+from belkit.study.forward.external import EXTERNAL_CODE
 from belkit.study.forecasts import tuned
 from belkit.study.results import all_forecasts, decision_of
 

@@ -8,8 +8,8 @@ from scipy import stats
 
 import belkit as bk
 from belkit.stats.scenarios import scenario_chances
-from belkit.study.distributions import Distribution
-from belkit.study.unknowns import plain_unknowns, posterior_parameters
+from belkit.study.settings.distributions import Distribution
+from belkit.study.prior.unknowns import plain_unknowns, posterior_parameters
 
 HEADER = "ncols 14\nnrows 18\nxllcorner 0\nyllcorner 0\ncellsize 1000\nNODATA_value -9999"
 

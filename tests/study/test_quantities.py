@@ -12,14 +12,14 @@ import belkit as bk
 from belkit.io.export import write_csv
 from belkit.stats.design import added_information
 from belkit.study import convergence
-from belkit.study.answer import answer, grid_error
-from belkit.study.dates import dates_after, years_since
+from belkit.report.answer import answer, grid_error
+from belkit.study.settings.dates import dates_after, years_since
 from belkit.study.forecasts import as_data_arrive, direct, esmda, summarise, tuned
-from belkit.study.monitoring import next_well_map, rank_plans
+from belkit.study.alternatives.monitoring import next_well_map, rank_plans
 from belkit.study.plumes import reach_chances
-from belkit.study.sentences import band, comparison
-from belkit.study.settings import Monitor
-from belkit.study.sweep import parse_grid
+from belkit.report.sentences import band, comparison
+from belkit.study.settings.sections import Monitor
+from belkit.report.sweep import parse_grid
 
 GAUGE = '[[monitoring]]\nquantity = "pressure"\nx = 5500\ny = 12500\n'
 FORECASTS = """
@@ -209,7 +209,7 @@ def test_only_what_was_not_recorded_needs_a_simulation(small_study, monkeypatch)
 
 
 def test_the_bands_hold_a_truth_from_finer_cells(small_study, tmp_path, monkeypatch):
-    monkeypatch.setattr("belkit.study.convergence._REFINEMENTS", ())
+    monkeypatch.setattr("belkit.study.forward.grid_check._REFINEMENTS", ())
     narrow = "[prior]\npermeability = { range = [0.9, 1.1] }\ncaprock = false\nporosity = false\npressure = false\n"
     narrow += "temperature = false\n"
     path = small_study("", narrow + '[[forecasts]]\nquantity = "leaked"\ntimes = [60]', 60)

@@ -10,8 +10,8 @@ from belkit.io.maps import read_map
 from belkit.stats.noise import Noise
 from belkit.stats.smoothing import inflations, reassign, smoother_step
 from belkit.study import plumes, results
-from belkit.study.convergence import GridCheck
-from belkit.study.ensemble import Ensemble
+from belkit.study.forward.grid_check import GridCheck
+from belkit.study.forward.ensemble import Ensemble
 from belkit.study.smoother import Smoother
 
 MODEL = """

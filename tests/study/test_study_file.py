@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import belkit as bk
-from belkit.study.settings import Settings
+from belkit.study.settings.sections import Settings
 
 PRESSURE = '[[monitoring]]\nquantity = "pressure"\n'
 OUTSIDE = '[[forecasts]]\nquantity = "mass_outside"\n'

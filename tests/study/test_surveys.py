@@ -10,7 +10,7 @@ from scipy.ndimage import binary_dilation, gaussian_filter
 import belkit as bk
 from belkit.study import plumes
 from belkit.study.forecasts import Forecast
-from belkit.study.surveys import observed_survey_data, signed_distance, unexplained
+from belkit.study.quantities.surveys import observed_survey_data, signed_distance, unexplained
 
 ROWS, COLUMNS, CELL = 20, 16, 250
 

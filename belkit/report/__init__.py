@@ -1,0 +1,1 @@
+"""Results in words and files: sentences, the answer, exports and the page."""

@@ -1,0 +1,1 @@
+"""The site, its random fields, and the members that are drawn from them."""

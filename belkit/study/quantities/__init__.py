@@ -1,0 +1,1 @@
+"""What can be read of a run, and where and when."""

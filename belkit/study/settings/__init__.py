@@ -1,0 +1,1 @@
+"""The study file: its sections, distributions and dates."""
