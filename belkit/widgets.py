@@ -28,7 +28,11 @@ _SLIDERS = {
     "mda_iterations": ("MDA iterations", 1, 16, 1),
     "noise_level": ("Noise level", 0.01, 1.0, 0.01),
 }
-_LOOK = {"style": {"description_width": "160px"}, "layout": {"width": "520px"}}
+_LOOK = {"style": {"description_width": "240px"}, "layout": {"width": "600px", "max_width": "98%"}}
+_WRAP_LABELS = (
+    "<style>.belkit-controls .widget-inline-hbox { height: auto; align-items: center }"
+    ".belkit-controls .widget-label { height: auto; white-space: normal; overflow-wrap: anywhere }</style>"
+)
 
 
 def slider(description: str, value: float, low: float, high: float, step: float, key: str = "") -> Any:
@@ -39,6 +43,13 @@ def slider(description: str, value: float, low: float, high: float, step: float,
     control = kind(
         value, description=description, readout_format=shown, **limits, continuous_update=False, **_LOOK
     )
+    control.study_key = key
+    return control
+
+
+def amount(description: str, value: float, key: str = "") -> Any:
+    """A box in which to type any number. `key` names the key of the study file that it stands for."""
+    control = ipywidgets.FloatText(value, description=description, **_LOOK)
     control.study_key = key
     return control
 
@@ -91,6 +102,7 @@ class Page:
         """Show `draw(**values)` under its controls, and again after each change.
 
         `usual` are any of "variance_retained", "mda_iterations" and "noise_level", which get their sliders.
+        With the name "answer", what it shows at first opens the report.
         """
         start = {key: getattr(self.study.settings, key) for key in usual}
         for key in usual:
@@ -99,13 +111,28 @@ class Page:
         start |= {word: control.value for word, control in controls.items()}
 
         def results(saved_as: str | None = None) -> list[dict[str, str]]:
-            values = start | {word: control.value for word, control in controls.items()}
-            command = [{"text/html": self._command(controls, start)}] if name else []
-            return command + self._render(draw(**values), saved_as)
+            return self._render(
+                draw(**start | {word: each.value for word, each in controls.items()}), saved_as
+            )
 
-        refresh = _live(list(controls.values()), results(name), name)
+        def command() -> str:
+            return self._command(controls, start) if name else ""
+
+        def redraw(_: Any) -> None:
+            refresh(results, command())
+
+        def reset(_: Any) -> None:
+            for word, control in controls.items():  # One redraw, and none with only some of them reset.
+                control.unobserve(redraw, "value")
+                control.value = start[word]
+                control.observe(redraw, "value")
+            redraw(None)
+
+        button = ipywidgets.Button(description="Reset", tooltip="Go back to the study's own values")
+        button.on_click(reset)
+        refresh = _live([*controls.values(), button] if controls else [], results(name), name, command())
         for control in controls.values():
-            control.observe(lambda _: refresh(results), "value")
+            control.observe(redraw, "value")
 
     def on_request(self, label: str, work: Callable[[Any], dict[str, Item]], done: bool) -> None:
         """Show the named results of slow `work(progress)`: behind a button in JupyterLab, unless it is `done`."""
@@ -152,29 +179,35 @@ class Page:
         return _literal(f'<code class="command">{html.escape(line)}</code>') if changes else ""
 
 
-def _live(controls: list[Any], first: list[dict[str, str]], name: str | None) -> Callable[..., None]:
-    """Show controls and their results. Returns a function that replaces the results by calling its argument.
+def _live(
+    controls: list[Any], first: list[dict[str, str]], name: str | None, command: str = ""
+) -> Callable[..., None]:
+    """Show controls, a command and results. Returns a function that replaces the last two.
 
-    They are one plain output, so that a saved notebook holds them. But that cannot be updated once the browser's
-    page is reloaded, so changes also go to a widget, which hides it. An Output widget would stall batch runs.
+    They are plain outputs, so that a saved notebook holds them. But those cannot be updated once the browser's
+    page is reloaded, so changes also go to a widget, which hides them. An Output widget would stall batch runs.
     """
-    mark, current = f"belkit-{uuid4().hex}", ipywidgets.HTML()
+    mark, current = f"belkit-{uuid4().hex}", ipywidgets.HTML(_WRAP_LABELS)
     hide = f"<style>.{mark}, .jp-OutputArea-child:has(.{mark}) {{ display: none }}</style>"
 
-    def as_one(outputs: list[dict[str, str]]) -> dict[str, str]:
+    def as_one(*outputs: dict[str, str]) -> dict[str, str]:
         without_html = {kind: content for data in outputs for kind, content in data.items()}
         return without_html | {"text/html": f'<div class="{mark}">{"".join(map(as_html, outputs))}</div>'}
 
-    def refresh(compute: Callable[[], list[dict[str, str]]]) -> None:
+    def refresh(compute: Callable[[], list[dict[str, str]]], command: str = "") -> None:
         try:
-            outputs = compute()
+            outputs = [{"text/html": command}, *compute()]
         except Exception as error:
             outputs = [_output(f"This failed. {type(error).__name__}: {error}")]
-        current.value = f'{hide}<div class="jp-RenderedHTMLCommon">{"".join(map(as_html, outputs))}</div>'
-        handle.update(as_one(outputs), metadata={"belkit": name}, raw=True)
+        shown = "".join(map(as_html, outputs))
+        current.value = f'{_WRAP_LABELS}{hide}<div class="jp-RenderedHTMLCommon">{shown}</div>'
+        top.update(as_one(*outputs), raw=True)  # There may be more of them than at first, so they go in one.
+        while rest:
+            rest.pop().update(as_one(), raw=True)
 
-    display(ipywidgets.VBox([*controls, current]))
-    handle = display(as_one(first), metadata={"belkit": name}, raw=True, display_id=True)
+    display(ipywidgets.VBox([*controls, current]).add_class("belkit-controls"))
+    top = display(as_one({"text/html": command}), raw=True, display_id=True)
+    rest = [display(as_one(data), metadata={"belkit": name}, raw=True, display_id=True) for data in first]
     return refresh
 
 
