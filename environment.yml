@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python>=3.11
   - coolprop>=6.6
+  - contourpy>=1.2
   - filelock>=3.12
   - h5netcdf>=1.3
   - h5py>=3.11

@@ -12,7 +12,7 @@ import numpy as np
 
 from belkit.io.crs import check_metres, horizontal, moved
 from belkit.io.files import existing, reading, text_of
-from belkit.io.maps import is_map, read_map
+from belkit.io.maps import is_map
 from belkit.io.parts import read_parts
 from belkit.io.points import STICKS
 from belkit.messages import few
@@ -62,11 +62,6 @@ def read_lines(source: Points, folder: str | Path = ".", crs: Any = None) -> lis
         if not shapely.length(lines).all():
             raise ValueError("a line needs at least two different points")
         return [shapely.get_coordinates(line) for line in lines]
-
-
-def read_outline_or_map(path: str | Path) -> Any:
-    """What a survey's file holds: a map as a DataArray (y, x), or an outline as a shapely polygon."""
-    return read_map(path) if is_map(existing(path)) else read_polygon(path)
 
 
 def _shapes(source: Points, folder: str | Path, crs: Any, rings: bool) -> list[Any]:

@@ -100,7 +100,9 @@ def write_members(folder: Path, members: xr.Dataset) -> tuple[range, Path]:
     """Add a run of consecutive members. Variables that are mostly zero are compressed."""
     # HDF5 reads a slash as a folder, so such a variable's own name becomes an attribute.
     for count, name in enumerate([name for name in members if not re.fullmatch(r"\w+", str(name), re.ASCII)]):
-        members = members.assign({f"_series_{count}": members[name].assign_attrs(name=name)}).drop_vars([name])
+        members = members.assign({f"_series_{count}": members[name].assign_attrs(name=name)}).drop_vars(
+            [name]
+        )
     sparse = [name for name, values in members.items() if np.count_nonzero(values) < values.size / 2]
     encoding = {name: {"zlib": True, "complevel": 1} for name in sparse}
     content = members.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(

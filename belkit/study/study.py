@@ -146,7 +146,7 @@ class Study:
         """The data `d`, forecasts `h`, observations `d_obs` and their `noise`.
 
         noise_level: a share of the prior's spread, for every instrument with no noise of its own.
-        plan: other instruments to try, each a dict like an entry of [[monitoring]]. One more member then plays the truth.
+        plan: other instruments to try, as dicts like the entries of [[monitoring]]. They are rehearsed.
         """
         level = (
             self.settings.noise_level
@@ -189,20 +189,24 @@ class Study:
         within: a polygon to stay in, as points, a file or shapely's. By default it is the whole aquifer.
         goal: "capacity" for the largest low estimate (P10) of the capacity, or "value" for the highest expected value.
         """
-        found = placing.place(self, count, within, goal)
-        document = placing.with_wells(study_file.overridden(self.document, self.overrides), self.site, found)
+        if goal not in placing.GOALS:
+            raise no_such("goal", goal, placing.GOALS)
+        found = self._search(within, count).place(count, goal)
+        document = placing.with_wells(
+            study_file.overridden(self.document, self.overrides), self.wells, found.layout
+        )
         placed = replace(self, document=document, overrides={})
         vars(placed)["placement"] = found
         return placed
 
     @cached_property
     def placement(self) -> placing.Placement:
-        """Of a study that `place_wells` gave: its `wells`, and a `table` of how they did on members new to the search."""
+        """Of a study that `place_wells` gave: its `wells`, and a `table` of how they do on unseen members."""
         raise ValueError("This study's wells are its own. place_wells gives one with a placement.")
 
     def capacity_map(self, within: Any = None, places: int = 50) -> xr.DataArray:
         """The low estimate (P10) of the capacity, in Mt, of one well at each of about so many `places`."""
-        return placing.capacity_map(self, within, places)
+        return self._search(within, 1).capacity_map(places)
 
     def rank_monitoring(
         self,
@@ -210,7 +214,7 @@ class Study:
         durations: Sequence[float] | None = None,
         forecast: str | None = None,
     ) -> pd.DataFrame:
-        """The study's own instruments and other plans, by their skill on unseen truths, with their value to the decision.
+        """The study's own instruments and other plans, by their skill on unseen truths, with their value.
 
         plans: by name, lists of dicts like the entries of [[monitoring]]. "the study's own" in a list adds those.
         durations: the years after which to switch each plan off. By default it runs to its end.
@@ -394,6 +398,16 @@ class Study:
         return Ensemble(
             model, self.prior, settings.members, self._store, self.machines, settings.drop_failed
         ).tried()
+
+    def _search(self, within: Any, count: int) -> placing.Search:
+        """On the maps' own cells unless `refine` is stated, and on conditioned members if the study acts on data."""
+        members = replace(self._members, model=self.experiment.refined(self.settings.aquifer.refine or 1))
+        search = placing.Search.within(within, count, members, self.plan, self.settings.decision, self.folder)
+        is_informed = self.has("observations") or (self.settings.rehearse and self.has("data"))
+        if is_informed and self.has("unknowns"):
+            updated = self.update(results.methods(self)[-1] if self.settings.resimulate else "DF-SMD").runs
+            members = replace(updated, model=members.model)
+        return search.on(members)
 
     @cached_property
     def _least(self) -> Simulations:

@@ -182,7 +182,7 @@ class Alternatives(OfRuns):
         excess, true_excess = excesses
         breaches = excess > 0, true_excess > 0
         return value_of_information(
-            *values, *breaches, prices.max_chance, excess=excess, true_excess=true_excess
+            values[0], values[1], *breaches, prices.max_chance, excess=excess, true_excess=true_excess
         )
 
     def _simulated(self, members: Ensemble) -> pd.DataFrame:

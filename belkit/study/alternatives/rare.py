@@ -22,11 +22,8 @@ def unresolved(
     """
     outcomes, size = alternatives.outcomes, len(alternatives.outcomes)
     exceeds = {limit: limit.of(outcomes) > limit.value for limit in alternatives.terms.limits(prices)}
-    breaks, values, found = (
-        sum(exceeds.values(), 0 * alternatives.value(prices)) > 0,
-        alternatives.value(prices),
-        {},
-    )
+    values, found = alternatives.value(prices), dict[tuple[str, Limit], int]()
+    breaks = sum(exceeds.values(), 0 * values) > 0
     for name in alternatives.names:
         is_beaten = values.loc[:, ~breaks.any()].gt(values[name], axis=0).all().any()
         expected = prices.max_chance * size

@@ -86,7 +86,8 @@ class Evidence:
         if not seen.all():
             notes = [
                 *notes,
-                f"{(~seen).sum()} of {len(seen)} data values have no observation (a gap, or weight 0) and were skipped.",
+                f"{(~seen).sum()} of {len(seen)} data values have no observation (a gap, or weight 0) "
+                "and were skipped.",
             ]
         d, stated = (
             d.loc[:, seen],

@@ -138,7 +138,7 @@ def _observing(instrument: Output, rows: pd.DataFrame) -> Output:
 
 def _names(instruments: list[Output]) -> dict[str, str]:
     """All that a file may call a value, each with its label. A lone instrument may go by its quantity's name."""
-    names = {}
+    names: dict[str, str] = {}
     for instrument in instruments:
         labels = data_labels(instrument)
         names |= {

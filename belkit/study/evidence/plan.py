@@ -151,7 +151,7 @@ class _Entries:
 
     def observed(self, monitoring: Sequence[Monitor]) -> tuple[list[Output], pd.DataFrame | None, list[str]]:
         """The instruments at the times of their observations, those observations, and notes on them."""
-        source, tables, notes = self.settings.observations, [], []
+        source, tables, notes = self.settings.observations, [], list[str]()
         instruments = self.outputs(monitoring, "monitoring", timed=not source)
         _refuse_twins("monitoring", instruments, data_labels)
         if source:

@@ -133,7 +133,7 @@ class Simulations:
         ]
 
     def _with_mass_balance(self, evidence: Evidence) -> Evidence:
-        """If the schedule is certain, no mass exceeds what was injected, and in the paper's study the rest is stored."""
+        """With a certain schedule no mass exceeds what was injected, and by default the rest counts as stored."""
         runs: xr.Dataset = self.runs.open(as_maps=False)
         if "injected" not in self.members.model.offers or np.ptp(runs["injected"].values, axis=0).any():
             return evidence
@@ -166,6 +166,8 @@ class Simulated(Protocol):
     def unknowns(self) -> Unknowns: ...
 
     def has(self, feature: str) -> bool: ...
+
+    def __hash__(self) -> int: ...
 
 
 def _as_named(output: Output) -> Quantity:

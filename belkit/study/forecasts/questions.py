@@ -112,7 +112,7 @@ class Binding(OfRuns):
 
 def _as_numbers(table: pd.DataFrame) -> pd.DataFrame:
     """Columns (name, option), where the option is a category's position, or -1 for a number."""
-    columns = {}
+    columns: dict[tuple, pd.Series] = {}
     for name, values in table.items():
         if isinstance(values.dtype, pd.CategoricalDtype):
             columns |= {(name, code): values.cat.codes == code for code in range(len(values.cat.categories))}

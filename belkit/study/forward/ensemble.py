@@ -143,7 +143,8 @@ class Ensemble:
         )
         listed = ", ".join(map(str, failed))
         return [
-            f"Of {self.title}, {len(failed)} of {self.size} members failed and were left out: {listed}. {verdict} {causes}"
+            f"Of {self.title}, {len(failed)} of {self.size} members failed and were left out: {listed}. "
+            f"{verdict} {causes}"
         ]
 
     def _try_all(self) -> dict[int, str]:
@@ -220,7 +221,7 @@ class Ensemble:
         if not members:
             return
         updated = self.updated() if self.updated else None
-        jobs = [(self.first + member, updated and updated[member]) for member in members]
+        jobs = [(self.first + member, updated and updated[self.first + member]) for member in members]
         results = self.machines.map(
             _run_member, (self.model, self.prior), jobs, self.model.own_process, self.model.timeout
         )

@@ -62,7 +62,7 @@ class Experiment(ForwardModel):
     recording: Recording
     requests: dict[str, Request] = field(default_factory=dict)
     refine: int = 1
-    change: schedules.Change | schedules.Scaling | None = None
+    change: schedules.Change | schedules.Scaling | schedules.Layout | None = None
 
     offers = VARIABLES
     own_process = False

@@ -17,10 +17,14 @@ _WORTH_PROCESSES = 250
 
 @dataclass(frozen=True)
 class Machines:
-    """So many `workers` here, where -1 is one a core, or else the Dask `scheduler` at this address."""
+    """So many `workers` here, where -1 is one a core, or else the Dask `scheduler` at this address.
+
+    Workers here are threads, unless there are many jobs, or many batches that make `processes` worth their start.
+    """
 
     workers: int = -1
     scheduler: str | None = None
+    processes: bool = False
 
     @property
     def count(self) -> int:
@@ -43,7 +47,7 @@ class Machines:
         `timeout` seconds gives a `Failed`.
         """
         count = self.count
-        if apart or (len(jobs) >= _WORTH_PROCESSES and count > 1 and not self.scheduler):
+        if apart or ((self.processes or len(jobs) >= _WORTH_PROCESSES) and count > 1 and not self.scheduler):
             function, shared = _apart, (function, pickle.dumps(shared), timeout)
         if self.scheduler:
             yield from _on_dask(function, shared, jobs, self.scheduler)

@@ -1,6 +1,7 @@
 """How an alternative changes the wells and their schedules."""
 
 from dataclasses import dataclass, replace
+from itertools import chain, count, repeat
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Change:
         for well, own in zip(wells, rates, strict=True):
             if change := own_changes.pop(str(well.name), None):
                 own = own if change.rate is None else np.where(injecting, change.rate, own)
-                if change.x is not None:
+                if change.x is not None and change.y is not None:
                     added.append(_run_at(replace(well, x=change.x, y=change.y), own * injecting, edges))
                     own = own * ~injecting
             if change or np.max(well.rate) > 0 or np.isclose(_edges(well)[-1], planned_end):
@@ -66,15 +67,43 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """From `year`, the planned injection goes into new `wells`, each (x, y, share), with the first injector's bore."""
+
+    year: float
+    wells: tuple[tuple[float, float, float], ...]
+
+    def apply(self, wells: tuple[Well, ...]) -> tuple[Well, ...]:
+        """The old wells, and then the new. Those take the names of injectors that are left with nothing."""
+        edges = np.unique([0, self.year, *np.concatenate([_edges(well) for well in wells])])
+        rates = np.array([rates_at(well, edges[:-1]) for well in wells])
+        moved = rates.clip(0) * (edges[:-1] >= self.year)
+        old = [_run_at(well, own, edges) for well, own in zip(wells, rates - moved, strict=True)]
+        injectors = [well for well in wells if np.max(well.rate) > 0]
+        names = [
+            well.name
+            for well, own in zip(wells, rates - moved, strict=True)
+            if well in injectors and own.max() <= 0
+        ]
+        fresh = (f"placed {k}" for k in count(1) if f"placed {k}" not in [well.name for well in wells])
+        total = sum(share for _, _, share in self.wells)
+        new = [
+            _run_at(replace(injectors[0], x=x, y=y, name=name), share / total * moved.sum(axis=0), edges)
+            for (x, y, share), name in zip(self.wells, chain(names, fresh), strict=False)
+        ]
+        return *old, *new
+
+
+@dataclass(frozen=True)
 class Scaling:
-    """Each well's injection is multiplied by `factor`, from its own year among `years` on."""
+    """Each well's injection is multiplied by `factor`, from its own year among `years` on, or else throughout."""
 
     factor: float
     years: tuple[float, ...]
 
     def apply(self, wells: tuple[Well, ...]) -> tuple[Well, ...]:
         scaled = []
-        for well, year in zip(wells, self.years, strict=True):
+        for well, year in zip(wells, chain(self.years, repeat(0.0)), strict=False):
             edges = np.unique([0, year, *_edges(well)])
             middles = (edges[:-1] + edges[1:]) / 2
             rates = rates_at(well, middles)

@@ -194,7 +194,7 @@ class Site:
                 for line in self.lines[fault.line]
             ],
             legacy_wells=[
-                LegacyWell(**dict(well) | {"name": name})
+                LegacyWell(**dict[str, Any](well, name=name))
                 for name, well in zip(
                     names_of(drawn.legacy_wells, "legacy well"), drawn.legacy_wells, strict=True
                 )
@@ -211,7 +211,7 @@ class Site:
             if well.unit == "million m3":
                 if drawn.fluids.co2_density is None:
                     raise ValueError("A rate in million m3 needs co2_density under [fluids].")
-                rate *= np.where(rate > 0, drawn.fluids.co2_density, drawn.fluids.brine_density) / 1000
+                rate *= np.where(rate > 0, drawn.fluids.co2_density / 1000, drawn.fluids.brine_density / 1000)
             if len(history):
                 rate, start = np.append(history.to_numpy()[:-1], rate), float(history.index[0])
                 years = np.append(np.diff(history.index), years).tolist()

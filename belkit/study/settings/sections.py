@@ -30,7 +30,7 @@ OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tupl
 
 
 class DrinkingWater(Section):
-    """The deepest aquifer of drinking water: depth (m), density (kg/m3), and its own and our aquifer's pressure (MPa)."""
+    """The deepest drinking water: its depth (m), density (kg/m3) and pressure, and the storage aquifer's (MPa)."""
 
     depth: NotNegative
     density: Annotated[Number, Field(gt=900)] = 1000.0
