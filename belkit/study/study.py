@@ -54,6 +54,10 @@ FEATURES: dict[str, Callable[["Study"], Any]] = {
     "rehearsal": lambda study: study.has("data") and not study.has("observations"),
     "decision": lambda study: study.has("simulator") and (len(study._changes) > 1 or study.plan.capacity),
     "alternatives or limits": lambda study: study.has("simulator") and study.plan.terms.measures,
+    "limits": lambda study: (
+        study.settings.decision.limits or study.settings.decision.leakage_limit is not None
+    ),
+    "prices": lambda study: study.has("decision") and not study.settings.decision.value,
     "capacity": lambda study: study.has("simulator") and study.plan.capacity,
     "arrivals": lambda study: study.has("simulator") and study.plan.arrivals,
     "map forecasts": lambda study: study.has("simulator") and study.plan.maps,
