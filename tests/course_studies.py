@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
-from belkit.study.settings.tables import TableSettings
 from belkit.study.evidence.tables import load_tables
+from belkit.study.settings.tables import TableSettings
 
 LICENSED = """
 [fluids]
@@ -105,4 +105,6 @@ def tables(folder):
 def read_study_tables(settings, folder):
     """The evidence that these [tables] give before a noise level is chosen, with the parameters beside it."""
     evidence, parameters = load_tables(TableSettings(**settings), folder)
-    return SimpleNamespace(**vars(evidence), parameters=parameters)
+    return SimpleNamespace(
+        **vars(evidence) | {"noise": evidence.stated, "d_obs": evidence.readings}, parameters=parameters
+    )

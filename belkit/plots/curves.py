@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from belkit.plots.style import OBSERVED, POSTERIOR, PRIOR, finish, ink, label, panels, series
-from belkit.study.evidence.evidence import Evidence
-from belkit.study.forecasts import Forecast
 from belkit.report.sentences import describe, number, when
+from belkit.study.evidence.evidence import Evidence
+from belkit.study.forecasts.forecast import Forecast
 
 _MOST_PANELS, _MOST_CURVES = 6, 200
 # Up to this many times stand side by side, since a line between them would be made up.

@@ -11,7 +11,7 @@ from belkit.flow.co2 import Co2Table
 from belkit.plots.style import OBSERVED, POSTERIOR, PRIOR, finish, ink, label, panels, series, wrapped
 from belkit.stats.falsification import RankTest
 from belkit.stats.validation import Validation
-from belkit.study.forecasts import Forecast
+from belkit.study.forecasts.forecast import Forecast
 
 _MOST_POINTS, _MOST_PANELS = 1000, 9
 

@@ -15,10 +15,10 @@ from matplotlib.ticker import MaxNLocator
 from belkit.io.shapes import read_polygon
 from belkit.plots.curves import data, is_curve
 from belkit.plots.style import OBSERVED, WIDTH, finish, label, panels, setting
-from belkit.study.evidence.evidence import Evidence
 from belkit.report.sentences import when
+from belkit.study.evidence.evidence import Evidence
+from belkit.study.evidence.surveys import Survey
 from belkit.study.study import Study
-from belkit.study.quantities.surveys import Survey
 
 _LAND = ListedColormap(["#E8E8E8"])
 _GREYS = LinearSegmentedColormap.from_list("prior", ["#F4F4F4", "#666666"])

@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from belkit.plots.style import OBSERVED, POSTERIOR, PRIOR, finish, ink, label, panels, series, wrapped
+from belkit.report.sentences import band, chance, describe, when
 from belkit.stats import decisions
 from belkit.stats.decisions import Decision
 from belkit.study.evidence.evidence import Evidence
-from belkit.study.forecasts import Forecast, last_reported
-from belkit.report.sentences import band, chance, describe, when
+from belkit.study.forecasts.forecast import Forecast, last_reported
 
 _MOST_PANELS = 6
 

@@ -50,7 +50,7 @@ def answer(notebooks: list[Any]) -> list[dict[str, str]]:
 def checksums(study: Study) -> dict[str, str]:
     """The SHA-256 of each input file, by its path from the study's folder."""
     sums = {}
-    for path in filter(None, [study.path, *study.inputs()]):
+    for path in study.inputs():
         with path.open("rb") as file:
             name = os.path.abspath(path).removeprefix(os.path.abspath(study.folder) + os.sep)
             sums[name] = hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,9 +7,9 @@ import pandas as pd
 
 from belkit.messages import few
 from belkit.stats.falsification import RankTest
-from belkit.study.settings.dates import dates_after
 from belkit.study.evidence.evidence import Evidence
-from belkit.study.forecasts import Forecast, bare_name, last_reported, summarise
+from belkit.study.forecasts.forecast import Forecast, last_reported, summarise
+from belkit.study.settings.dates import dates_after
 
 # Tadjer and Bratvold's Table 1: uncertainty reduction of leakage (Mt) after 40 and after 3,000 years.
 _PAPERS_UR = {"DF": (26.11, 51.56), "DF-ES-MDA": (29.82, 66.40), "DF-SMD": (28.35, 56.83)}
@@ -78,11 +78,8 @@ def when(evidence: Evidence, time: Any) -> str:
 def describe(evidence: Evidence, label: tuple[str, Any]) -> str:
     """One value of `h` in words, as in "CO2 in the aquifer at year 40"."""
     quantity, time = label
-    name, known = bare_name(evidence, quantity), evidence.quantities.get(quantity)
-    if known and name != quantity and known.kind != "places":
-        name = known.meaning.replace("CO2", "CO₂")
-    else:
-        name = f"“{name.removesuffix(f' [{evidence.unit(quantity)}]')}”"
+    own = f"“{quantity.removesuffix(f' [{evidence.unit(quantity)}]')}”"
+    name = evidence.quantity(quantity).meaning.replace("CO2", "CO₂") or own
     return f"{name} at {when(evidence, time)}".removesuffix(" at ")
 
 
@@ -149,7 +146,7 @@ def trust_in_words(forecast: Forecast) -> list[str]:
 def comparison(forecasts: list[Forecast], with_paper: bool = False) -> pd.DataFrame:
     """`summarise` for reading, like the paper's Table 1. `with_paper` adds that table's own figures."""
     table, evidence = summarise(forecasts), forecasts[0].evidence
-    titles = {bare_name(evidence, name): evidence.title(name) for name in evidence.h.columns.unique(0)}
+    titles = {name: evidence.title(name) for name in evidence.h.columns.unique(0)}
     table = table[table["quantity"].isin(titles)].sort_values("year", kind="stable")
     table = table.sort_values("quantity", key=lambda names: names.map(list(titles).index), kind="stable")
     shown = pd.DataFrame({"quantity": table["quantity"].map(titles), "method": table["method"]})
@@ -162,7 +159,7 @@ def comparison(forecasts: list[Forecast], with_paper: bool = False) -> pd.DataFr
         shown["the paper's UR"] = [
             _PAPERS_UR.get(method, [np.nan] * 2)[k] for method, k in zip(table["method"], late, strict=True)
         ]
-    if evidence.falsification.falsified:
+    if any(each.falsified for each in forecasts):
         shown["warning"] = "prior falsified"
     return shown.reset_index(drop=True)
 

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from belkit.study.forecasts import summarise
-from belkit.study.results import all_forecasts, decision_of
-from belkit.study.study import Study
+from belkit.study.results import all_forecasts, best_forecast, decision_of
 from belkit.study.settings.study_file import parse_value
+from belkit.study.study import Study
 
 MAX_SETTINGS = 1000
 # Settings that change neither the runs nor how they are read.
@@ -49,10 +49,12 @@ def sweep(study: Study, grid: dict[str, list[Any]]) -> pd.DataFrame:
         heavy = repr([value for name, value in setting.items() if name not in _LIGHT])
         base, chosen = studies.setdefault(heavy, varied), varied.settings
         evidence = base.evidence(chosen.noise_level)
-        forecasts = all_forecasts(base, evidence, chosen.variance_retained, chosen.mda_iterations)
-        table = summarise(forecasts).assign(falsified=evidence.falsification.falsified)
+        forecasts = [best_forecast(base, evidence, chosen.mda_iterations)]
+        if evidence.acted_on:
+            forecasts = all_forecasts(base, evidence, chosen.variance_retained, chosen.mda_iterations)
+        table = summarise(forecasts).assign(falsified=forecasts[-1].falsified)
         if any(name.startswith("decision.") for name in grid):
-            table["chosen"] = decision_of(base, forecasts[-1]).decision.best
+            table["chosen"] = decision_of(base, forecasts[-1]).best
         shown = {
             name: str(value) if isinstance(value, list | dict) else value for name, value in setting.items()
         }
