@@ -15,6 +15,7 @@ from belkit.stats.sensitivity import dgsa
 from belkit.stats.steps import Cca, Pca
 
 _FOLDS = 5
+_FEWEST_TO_SCREEN = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +138,9 @@ class SequentialUpdate:
         if self._scenarios is not None:
             rng = np.random.default_rng([self.seed, 0x53E])
             move = partial(self._moved, rng=rng)
-            return update_within(parameters, observed - self._clean, self._scenarios, move, rng)
+            return update_within(
+                parameters, observed - self._clean, self._scenarios, move, rng, _FEWEST_TO_SCREEN
+            )
         moves = np.empty(parameters.shape)
         for fold, slopes in enumerate(self._slopes):
             moves[self._fold == fold] = (observed - self._x[self._fold == fold]) @ slopes

@@ -53,13 +53,19 @@ def scenario_chances(d: np.ndarray, scenarios: np.ndarray, d_obs: np.ndarray, se
 
 
 def update_within(
-    x: np.ndarray, misfit: np.ndarray, scenarios: np.ndarray, move: Move, rng: np.random.Generator
+    x: np.ndarray,
+    misfit: np.ndarray,
+    scenarios: np.ndarray,
+    move: Move,
+    rng: np.random.Generator,
+    fewest: int = 0,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Weigh the scenarios by how well they predicted the data, and update the unknowns within each.
 
     `x` (N, m) are the unknowns, `misfit` (N, p) the observation less the members' data in units of the noise,
     and `scenarios` (N, choices) the codes. `move(x, misfit, rows)` updates the `rows` of one scenario's
-    members, which may repeat. A scenario with too few members borrows others', shifted to its own means.
+    members, which may repeat. A scenario with too few members for the data, or under the `fewest` that `move`
+    needs, borrows others', shifted to its own means.
 
     Returns N equally likely members: their unknowns, their codes, and the rows that they descend from.
     """
@@ -78,7 +84,7 @@ def update_within(
         own, others = (
             rng.permutation(np.flatnonzero(mask)) for mask in (label == scenario, label != scenario)
         )
-        pool, to = np.r_[own, others][: max(enough, counts[scenario])], places[drawn == scenario]
+        pool, to = np.r_[own, others][: max(enough, fewest, counts[scenario])], places[drawn == scenario]
         rows = np.arange(len(to)) % len(pool)
         moved[to] = move(
             x[pool] + (x_means[scenario] - x_means[label[pool]]),

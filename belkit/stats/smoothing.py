@@ -54,7 +54,7 @@ def prefer_smoother(d_prior: Any, d_updated: Any, d_obs: Any, noise: Any) -> tup
     prior = members(d_prior, "d_prior")
     error = Noise.of(noise, prior)
     observed = one_observation(d_obs, prior, error)
-    d = np.vstack([prior.values, np.reshape(d_updated, (-1, len(observed)))])
+    d = np.vstack([prior.values, np.asarray(d_updated, dtype=float).reshape(-1, len(observed))])
     used = ~np.isnan(observed) & (np.ptp(d, axis=0) > 0)
     if not used.any():
         return False, "The members all give the same data, so the smoother has nothing to fit."
@@ -64,8 +64,8 @@ def prefer_smoother(d_prior: Any, d_updated: Any, d_obs: Any, noise: Any) -> tup
         f"The smoother's members typically miss the data by {typical:.1f} deviations of the noise, "
         f"and the prior's nearest member by {nearest:.1f}"
     )
-    if typical < 0.8 * nearest and nearest > 1.5:
-        return True, f"{facts}, so only the smoother has members near the data."
+    if typical < nearest:
+        return True, f"{facts}, so only the smoother has members that near."
     return False, f"{facts}, so the smoother is not shown to be the better."
 
 

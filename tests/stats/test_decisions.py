@@ -85,3 +85,33 @@ def test_when_all_breach_the_least_excess_wins_and_value_never_does():
     values, leaked = np.array([[9.0, 1, 5]] * 2), np.array([[130.0, 120, 110]] * 2)
     assert decide(values, leaked > 100, 0.1, excess=leaked - 100).index == 2
     assert decide(values[:, ::-1], leaked > 100, 0.1).index == 0
+
+
+def breaching(*chances):
+    return np.arange(100)[:, None] < 100 * np.array(chances)
+
+
+@pytest.mark.parametrize(
+    ("chances", "best", "rivals", "close_to_cap"),
+    [
+        ((0, 0.01, 0.5), "b", [], []),
+        ((0, 0.01, 0.13), "b", ["c"], ["c"]),
+        ((0, 0.08, 0.5), "b", ["a"], ["b"]),
+        ((0.08, 0.01, 0.5), "b", [], []),
+        ((0, 0.12, 0.09), "c", ["a", "b"], ["b", "c"]),
+        ((0.12, 0.5, 0.6), "a", [], ["a"]),
+    ],
+)
+def test_a_chance_near_the_cap_is_too_close_to_call_only_if_the_choice_hangs_on_it(
+    chances, best, rivals, close_to_cap
+):
+    decision = decide(pd.DataFrame([[1, 2, 3]] * 100, columns=list("abc")), breaching(*chances), 0.1)
+    assert (decision.best, decision.rivals, decision.close_to_cap) == (best, rivals, close_to_cap)
+
+
+def test_the_forecast_s_own_error_adds_to_that_of_sampling():
+    decision = decide([[1, 2]] * 100, breaching(0, 0.3), 0.1, breach_error=[0, 0.1])
+    assert decision.table.chance_breach_error.tolist() == pytest.approx([0, np.sqrt(0.3 * 0.7 / 99 + 0.01)])
+    assert decision.rivals == [1]
+    with pytest.raises(ValueError, match="breach_error"):
+        decide([[1, 2]] * 100, breaching(0, 0.3), 0.1, breach_error=[0.1] * 3)

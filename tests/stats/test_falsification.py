@@ -162,3 +162,40 @@ def test_exact_data_are_judged_in_any_units():
         megapascal, pascal = (falsify(d * [unit, 1], [20 * unit, saturation], 0) for unit in (1, 1e6))
         assert pascal.falsified == wrong
         assert pascal.distance == pytest.approx(megapascal.distance)
+
+
+def gauge_and_others(seed, step):
+    """80 members of a gauge, a survey, and a well that sees a rare leak. The gauge steps by so many deviations."""
+    rng, months = np.random.default_rng(seed), np.linspace(1, 2, 24)
+    z = rng.normal(size=(81, 32))
+    survey, leak = z[:, 2:] @ rng.normal(size=(30, 100)) > 6, 9 * np.maximum(z[:, 1:2] - 1.7, 0)
+    d = np.c_[np.exp(0.3 * z[:, :1]) * months, 0.3 * survey, leak * months[:4]]
+    return d[1:], d[0] + NOISE * (rng.normal(size=128) + step * (np.arange(128) // 12 == 1))
+
+
+INSTRUMENTS = np.repeat(["gauge", "survey", "well"], [24, 100, 4])
+
+
+@pytest.mark.parametrize("instruments", [INSTRUMENTS, None])
+def test_other_instruments_do_not_hide_a_failing_gauge(instruments):
+    checks = [falsify(*gauge_and_others(seed, 8), NOISE, instruments=instruments) for seed in range(10)]
+    assert all(check.falsified for check in checks)
+    if instruments is not None:
+        assert all("gauge" in check.failed and check.by_instrument["gauge"] < 0.03 for check in checks)
+        assert sum(len(check.failed) for check in checks) <= 11
+
+
+@pytest.mark.slow
+def test_instruments_share_one_false_alarm_rate():
+    checks = [
+        falsify(*gauge_and_others(seed, 0), NOISE, seed, instruments=INSTRUMENTS) for seed in range(200)
+    ]
+    assert 0.02 <= np.mean([check.falsified for check in checks]) <= 0.08
+
+
+def test_instruments_that_contradict_each_other_are_caught_and_neither_is_blamed():
+    d = np.random.default_rng(0).normal(size=(100, 1)) * np.ones(9)
+    check = falsify(d, [0.5] * 4 + [-0.5] * 4 + [np.nan], NOISE, instruments=list("aaaabbbbc"))
+    assert check.falsified and check.failed == [] and list(check.by_instrument.index) == ["a", "b"]
+    with pytest.raises(ValueError, match="a name for each of d's 9"):
+        falsify(d, d[0], NOISE, instruments=["a", "b"])

@@ -40,6 +40,7 @@ def test_pure_noise_leaves_the_prior(seed):
     np.testing.assert_allclose(posterior.std(axis=0), m.std(axis=0), rtol=0.03)
 
 
+@pytest.mark.slow
 def test_posterior_aquifers_keep_the_variogram_and_fit_the_data_better():
     study = bk.Study.load(members=60, migration_years=10, **{"aquifer.refine": 1})
     evidence = study.evidence()
