@@ -15,6 +15,7 @@ _ROUND_OFF = 1e-9
 # Members often come in single precision, or from a solver with a tolerance.
 _DECLARED_ROUND_OFF = 1e-6
 _MOST_ROUNDS = 100
+_BY_CHANCE = 1e-4
 _DIRECTIONS = {"rising": 1, "falling": -1}
 
 
@@ -181,10 +182,22 @@ def _piles_up(x: np.ndarray, slack: np.ndarray) -> np.ndarray:
     x, lowest, slack = np.sort(x[:, piled], axis=0), lowest[:, piled].sum(axis=0), slack[piled]
     inner = (x > x[0] + slack) & (x < x[-1] - slack)
     rounded = ((np.diff(x, axis=0) <= slack) & inner[1:]).sum(axis=0) > 0.02 * inner.sum(axis=0)
+    # Finely rounded values, such as large counts, seldom tie, and yet the lowest two may.
+    spacing = (np.take_along_axis(x, np.minimum(lowest + 4, len(x) - 1)[None], axis=0)[0] - x[0]) / 5
+    step = np.where(inner.any(axis=0) & (spacing > 0), _last_digit(x), 0)
+    rounded |= np.minimum(step / (spacing + 1e-300), 1) ** (lowest - 1) > _BY_CHANCE
     # Rounded values of an unbounded law dwindle towards the end. At a bound they stop abruptly.
     next_lowest = (x == np.take_along_axis(x, np.minimum(lowest, len(x) - 1)[None], axis=0)).sum(axis=0)
-    piled[piled] = ~rounded | (lowest >= np.maximum(0.7 * next_lowest, 8))
+    piled[piled] = ~rounded | (lowest >= np.maximum(next_lowest, 8))
     return piled
+
+
+def _last_digit(x: np.ndarray) -> np.ndarray:
+    """The step (q,) that each column was rounded to, from 1 to 0.001, or else 0."""
+    steps = np.array([1, 0.1, 0.01, 0.001])
+    return np.max(
+        [step * (np.abs(x / step - np.round(x / step)) < 1e-6).all(axis=0) for step in steps], axis=0
+    )
 
 
 def _shuns_zero(x: np.ndarray, slack: np.ndarray) -> np.ndarray:

@@ -54,6 +54,14 @@ def test_accidents_of_the_sample_seldom_become_laws(case, count):
     assert sum(binds(inferred(ACCIDENTS[case](unknowns(seed, count)))) for seed in range(100)) <= 5
 
 
+@pytest.mark.parametrize("spread", [100, 1000])
+def test_two_large_counts_that_tie_are_no_cap_but_twelve_are(spread):
+    for seed in range(10):
+        counts = np.sort(np.round(spread * (10 + unknowns(seed, 60)[:, 0])))
+        assert inferred(np.minimum(counts, counts[-2])).upper == np.inf
+        assert inferred(np.minimum(counts, counts[-12])).upper == counts[-12]
+
+
 LEAKS = {
     "skewed": lambda z: np.exp(z[:, :1]) * RAMP ** np.exp(0.2 * z[:, 1:]),
     "mildly skewed": lambda z: np.exp(0.6 * z[:, :1] + 0.1 * z[:, 1:] * RAMP) * RAMP,
