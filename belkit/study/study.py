@@ -61,6 +61,17 @@ FEATURES: dict[str, Callable[["Study"], Any]] = {
     "capacity": lambda study: study.has("simulator") and study.plan.capacity,
     "arrivals": lambda study: study.has("simulator") and study.plan.arrivals,
     "map forecasts": lambda study: study.has("simulator") and study.plan.maps,
+    "plume forecasts": lambda study: study.has("simulator") and any(each.is_map for each in study.plan.maps),
+    "area of review": lambda study: (
+        study.has("simulator") and any(not each.is_map for each in study.plan.maps)
+    ),
+    "equation of state": lambda study: study.has("aquifer") and study.settings.fluids.co2_density is None,
+    "gauges": lambda study: (
+        any(not each.is_map for each in study.plan.instruments)
+        if study.has("simulator")
+        else study.has("data over time")
+    ),
+    "noise level": lambda study: study.evidence().spread.any(),
     "varying forecasts": lambda study: study.evidence().varying,
     "data over time": lambda study: study.evidence().d.columns.get_level_values("time").notna().any(),
     "resimulation": lambda study: study.settings.resimulate,
