@@ -13,24 +13,31 @@ _EXPORTS = {
     "flow.simulation": ["simulate"],
     "flow.traps": ["find_traps"],
     "io.maps": ["read_map"],
+    "io.shapes": ["read_polygon"],
     "io.store": ["open_ensemble"],
     "stats.falsification": ["falsify"],
-    "stats.sensitivity": ["dgsa"],
+    "stats.sensitivity": ["dgsa", "cluster", "interactions", "sensitivity_over_time"],
     "stats.direct": ["DirectForecast", "EsmdaForecast"],
     "stats.tuned": ["TunedForecast"],
     "stats.validation": ["cross_validate", "learning_curve", "posterior_check"],
     "stats.decisions": ["decide", "value_of_information"],
     "study.study": ["Study"],
+    "study.evidence.evidence": ["Evidence"],
+    "study.forecasts.forecast": ["Forecast"],
+    "study.forecasts": ["as_data_arrive", "conformance"],
+    "study.alternatives.advice": ["Advice"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "report":
+        return import_module("belkit.report")
     if name not in _HOMES:
         raise AttributeError(f"module 'belkit' has no attribute {name!r}")
     return getattr(import_module(f"belkit.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "report"]

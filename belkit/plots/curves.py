@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from belkit.plots.style import OBSERVED, POSTERIOR, PRIOR, finish, ink, label, panels, series
+from belkit.plots.style import OBSERVED, POSTERIOR, PRIOR, draw_limit, finish, ink, label, panels, series
 from belkit.report.sentences import describe, number, when
 from belkit.study.evidence.evidence import Evidence
 from belkit.study.forecasts.forecast import Forecast
@@ -42,14 +42,19 @@ def prior_forecasts(evidence: Evidence, classes: np.ndarray | None = None, ax: A
     shown = _shown(h)
     _, axes = panels(len(shown), ax=ax)
     for ax, quantity in zip(axes, shown, strict=True):
-        _truth(ax, _members(ax, evidence, h, quantity, classes), evidence, quantity)
+        x = _members(ax, evidence, h, quantity, classes)
+        if evidence.acted_on:
+            _truth(ax, x, evidence, quantity)
     return _counted(finish(axes, f"Each member's forecast of {', '.join(shown)}."), shown, h)
 
 
 def posterior(
-    forecasts: Sequence[Forecast], quantities: Sequence[str] | None = None, ax: Any = None
+    forecasts: Sequence[Forecast],
+    quantities: Sequence[str] | None = None,
+    ax: Any = None,
+    limits: dict[str, float] | None = None,
 ) -> Figure:
-    """P10 to P90, and P50, before and after the data. Several methods get a column each."""
+    """P10 to P90, and P50, before and after the data. Several methods get a column each. `limits` are by quantity."""
     evidence = forecasts[0].evidence
     h = evidence.with_remainders(evidence.target)
     shown = quantities or _shown(h)
@@ -59,11 +64,42 @@ def posterior(
         prior = _of(h, quantity)
         x = _frame(ax, evidence, quantity, prior, f"{forecast.method}: " if len(forecasts) > 1 else "")
         _band(ax, x, prior, PRIOR, -0.15, "prior, P10 to P90")
-        samples = _of(evidence.with_remainders(forecast.samples), quantity)
-        _band(ax, x, samples, POSTERIOR, 0.15, "posterior, P10 to P90")
-        _truth(ax, x, evidence, quantity)
-    figure = finish(axes, f"80% bands before and after the data: {', '.join(shown)}.", forecasts[0].falsified)
+        if forecast.method != "prior":
+            samples = _of(evidence.with_remainders(forecast.samples), quantity)
+            _band(ax, x, samples, POSTERIOR, 0.15, "posterior, P10 to P90")
+            _truth(ax, x, evidence, quantity)
+        if quantity in (limits or {}):
+            draw_limit(ax.axhline, (limits or {})[quantity])
+    stages = "" if forecasts[-1].method == "prior" else " before and after the data"
+    figure = finish(axes, f"80% bands{stages}: {', '.join(shown)}.", forecasts[0].falsified)
     return figure if quantities else _counted(figure, shown, h)
+
+
+def conformance(table: pd.DataFrame, evidence: Evidence, ax: Any = None) -> Figure:
+    """`bk.conformance`: each gauge's readings, the posterior's fit, and the band that earlier data predicted."""
+    shown = list(table.index.unique(0)[:_MOST_PANELS])
+    _, axes = panels(len(shown), 3, ax, height=1.7 if len(shown) > 3 else 2.3)
+    for ax, gauge in zip(axes, shown, strict=True):
+        rows = _of(table.drop(columns="predicted_from").T.astype(float), gauge)
+        rows.index, x = (
+            table.columns.drop("predicted_from"),
+            _frame(ax, evidence, gauge, _of(evidence.d, gauge)),
+        )
+        for kind, colour, shift, name in (
+            ("predicted", PRIOR, -0.15, "predicted from earlier data, P10 to P90"),
+            ("fit", POSTERIOR, 0.15, "the posterior's fit, P10 to P90"),
+        ):
+            _between(
+                ax,
+                x,
+                rows.loc[[f"{kind}_p{level}" for level in (10, 50, 90)]].to_numpy(),
+                colour,
+                shift,
+                name,
+            )
+        ax.plot(x, rows.loc["observed"], "o", color=OBSERVED, ms=2.5 if len(x) > 12 else 4, label="observed")
+    description = f"The readings, their fit and what earlier data predicted: {', '.join(shown)}."
+    return _counted(finish(axes, description), shown, table.T)
 
 
 def inventory(masses: xr.Dataset, ax: Any = None) -> Figure:
@@ -167,8 +203,12 @@ def _members(
 
 
 def _band(ax: Axes, x: np.ndarray, frame: pd.DataFrame, colour: str, shift: float, name: str) -> None:
+    _between(ax, x, np.percentile(frame, [10, 50, 90], axis=0), colour, shift, name)
+
+
+def _between(ax: Axes, x: np.ndarray, bands: np.ndarray, colour: str, shift: float, name: str) -> None:
     """The prior is hatched, so that it still shows under a posterior that is nearly as wide."""
-    low, middle, high = np.percentile(frame, [10, 50, 90], axis=0)
+    low, middle, high = bands
     look: dict[str, Any] = {"facecolor": (colour, 0.45), "edgecolor": colour, "lw": 0.8, "label": name}
     if colour == PRIOR:
         look |= {"facecolor": (colour, 0.12), "hatch": "////"}

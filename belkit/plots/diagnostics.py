@@ -14,6 +14,7 @@ from belkit.stats.validation import Validation
 from belkit.study.forecasts.forecast import Forecast
 
 _MOST_POINTS, _MOST_PANELS = 1000, 9
+_MOST_PAIRED, _PAIRED_POINTS = 4, 300
 
 
 def co2_density(
@@ -83,6 +84,8 @@ def distributions(
     ax: Any = None,
 ) -> Figure:
     """Each of the first columns' cumulative distribution, or its shares if it holds categories."""
+    import seaborn
+
     frames = {"prior": (PRIOR, prior)} | ({} if posterior is None else {"posterior": (POSTERIOR, posterior)})
     for count, (name, frame) in enumerate((others or {}).items(), len(frames) - 1):
         frames[name] = series(count), frame
@@ -91,10 +94,16 @@ def distributions(
     for ax, column in zip(axes, columns, strict=True):
         if pd.api.types.is_numeric_dtype(prior[column]):
             for name, (colour, frame) in frames.items():
-                ax.ecdf(frame[column], color=colour, lw=3 if name == "prior" else 1.5, label=name)
+                seaborn.ecdfplot(
+                    x=frame[column].to_numpy(),
+                    ax=ax,
+                    color=colour,
+                    lw=3 if name == "prior" else 1.5,
+                    label=name,
+                )
             if truth is not None:
                 ax.axvline(truth[column], color=ink(), ls="--", lw=1.2, label="truth")
-            if prior[column].min() > 0 and prior[column].quantile(0.9) > 20 * prior[column].quantile(0.1):
+            if _scale(prior[column]) == "log":
                 ax.set_xscale("log")
             else:
                 ax.locator_params(axis="x", nbins=3)
@@ -108,6 +117,36 @@ def distributions(
         ax.set_xticks(range(len(options)), [wrapped(each, max(32 // len(options), 5)) for each in options])
         label(ax, column, "", "Share")
     return finish(axes, f"The distributions of {', '.join(map(str, columns))}: {', '.join(frames)}.")
+
+
+def pairs(prior: pd.DataFrame, posterior: pd.DataFrame, ax: Any = None) -> Figure:
+    """A pair plot of the numbers that the data narrow most, such as `study.forecast().settings` and its prior."""
+    import seaborn
+
+    numbers = prior.select_dtypes("number")
+    if numbers.empty:
+        return distributions(prior, posterior, ax=ax)
+    spreads = [each[numbers.columns].quantile([0.1, 0.9]).diff().iloc[1] for each in (prior, posterior)]
+    names = list((spreads[1] / spreads[0]).fillna(1).nsmallest(_MOST_PAIRED).index)
+    count, frames = len(names), {"prior": (PRIOR, prior), "posterior": (POSTERIOR, posterior)}
+    _, axes = panels(count**2, count, ax, 1.4, 0.75, 0.1, 0.25, max(2.5 * count, 5))
+    for ax, (row, column) in zip(axes, np.ndindex(count, count), strict=True):
+        x, y = names[column], names[row]
+        if column > row:
+            ax.set_visible(False)
+            continue
+        ax.set(xscale=_scale(prior[x]), yscale="linear" if x == y else _scale(prior[y]))
+        for name, (colour, frame) in frames.items():
+            look = {"ax": ax, "color": colour, "label": name, "legend": False}
+            if x == y:
+                seaborn.histplot(x=frame[x].to_numpy(), bins=12, stat="density", element="step", **look)
+            else:
+                some = frame.head(_PAIRED_POINTS)
+                seaborn.scatterplot(x=some[x].to_numpy(), y=some[y].to_numpy(), s=9, lw=0, alpha=0.6, **look)
+        label(
+            ax, x if x == y else "", x if row == count - 1 else "", "" if column or x == y else wrapped(y, 20)
+        )
+    return finish(axes, f"The joint distribution of {', '.join(names)}, before and after the data.")
 
 
 def calibration(forecasts: Sequence[Forecast], ax: Any = None) -> Figure:
@@ -139,7 +178,7 @@ def rank_histograms(forecasts: Sequence[Forecast], ax: Any = None) -> Figure:
 
 
 def reliability(table: pd.DataFrame, ax: Any = None) -> Figure:
-    """`plumes.reliability`: how often cells with each forecast chance were in the plume, on unseen truths."""
+    """`study.map_reliability`: how often cells with each forecast chance were in the plume, on unseen truths."""
     _, (ax,) = panels(ax=ax, height=2.4, width=5)
     ax.plot([0, 1], [0, 1], color=ink(), ls=":", lw=1, label="as claimed")
     ax.plot(table["chance"], table["frequency"], "o-", color=POSTERIOR, label="found")
@@ -165,6 +204,10 @@ def misfits(table: pd.DataFrame, ax: Any = None) -> Figure:
     ax.set_ylim(bottom=0)
     label(ax, "How far the members are from the observations", "Step", "Noise deviations")
     return finish([ax], "The members' misfit to the observations after each step of the update.")
+
+
+def _scale(values: pd.Series) -> str:
+    return "log" if values.min() > 0 and values.quantile(0.9) > 20 * values.quantile(0.1) else "linear"
 
 
 def _validations(forecasts: Sequence[Forecast]) -> dict[str, Validation]:

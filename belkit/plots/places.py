@@ -1,7 +1,7 @@
 """Maps, always north-up, in km and at equal aspect."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,14 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
-from belkit.io.shapes import read_polygon
 from belkit.plots.curves import data, is_curve
 from belkit.plots.style import OBSERVED, WIDTH, finish, label, panels, setting
-from belkit.report.sentences import when
+from belkit.report.sentences import year_in_words
 from belkit.study.evidence.evidence import Evidence
+from belkit.study.evidence.plan import Plan
 from belkit.study.evidence.surveys import Survey
-from belkit.study.study import Study
+from belkit.study.forward.grid import Grid
+from belkit.study.settings.sections import Settings
 
 _LAND = ListedColormap(["#E8E8E8"])
 _GREYS = LinearSegmentedColormap.from_list("prior", ["#F4F4F4", "#666666"])
@@ -27,9 +28,19 @@ _OUTLINES = OBSERVED, "black", "#CC79A7", "#009E73"
 _MOST_TIMES = 3
 
 
+class Mapped(Protocol):
+    """What a map needs of a study: its calendar, and the plan that knows its cells, wells, gauges and polygons."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def plan(self) -> Plan: ...
+
+
 def maps(
     grids: dict[str, xr.DataArray],
-    study: Study | None = None,
+    study: Mapped | None = None,
     colours: Any = "viridis",
     limits: Any = None,
     around: xr.DataArray | None = None,
@@ -70,36 +81,41 @@ def maps(
     return finish(axes, f"Maps: {'; '.join(grids)}.")
 
 
-def site(study: Study, ax: Any = None) -> Figure:
+def site(study: Mapped, ax: Any = None) -> Figure:
     """The base case's depth and thickness, with its wells, faults and polygons. An even thickness gets no map."""
-    grids = {"Depth of the caprock [m]": study.aquifer.top}
-    thickness = xr.DataArray(study.aquifer.thickness)
+    aquifer = _grid(study).aquifer
+    grids, thickness = {"Depth of the caprock [m]": aquifer.top}, xr.DataArray(aquifer.thickness)
     if thickness.max() > thickness.min():
         grids["Thickness [m]"] = thickness
     return maps(grids, study, ["cividis_r", "viridis"][: len(grids)], ax=ax)
 
 
 def traps(
-    study: Study, spill_depth: xr.DataArray, paths: Sequence[pd.DataFrame], zoom: bool = False, ax: Any = None
+    study: Mapped,
+    spill_depth: xr.DataArray,
+    paths: Sequence[pd.DataFrame],
+    zoom: bool = False,
+    ax: Any = None,
 ) -> Figure:
     """How deep each trap can fill, and spill paths (x, y), to which `zoom` closes in."""
     import shapely
 
-    height, points = spill_depth - study.aquifer.top, pd.concat(paths)
+    aquifer = _grid(study).aquifer
+    height, points = spill_depth - aquifer.top, pd.concat(paths)
     near = height["y"].isin(points["y"]) & height["x"].isin(points["x"])
     lines = shapely.MultiLineString([path[["x", "y"]].to_numpy().repeat(2, axis=0) for path in paths])
-    grids = {"Height of the traps [m]": height.where(np.isfinite(height), study.aquifer.thickness)}
+    grids = {"Height of the traps [m]": height.where(np.isfinite(height), aquifer.thickness)}
     limits = None if (height > 0).any() else (0, 1)
     return maps(grids, study, "viridis_r", limits, near if zoom else None, 1e-6, 1, {"spill path": lines}, ax)
 
 
-def observations(study: Study, evidence: Evidence) -> list[Figure]:
+def observations(study: Mapped, evidence: Evidence) -> list[Figure]:
     """All the data: one figure of curves if there are any, and one for each kind of survey."""
     curves = [data(evidence)] if is_curve(evidence).any() else []
     return curves + [survey(each, study) for each in evidence.surveys]
 
 
-def survey(seen: Survey, study: Study | None = None, ax: Any = None) -> Figure:
+def survey(seen: Survey, study: Mapped | None = None, ax: Any = None) -> Figure:
     """A few surveys, each beside what the prior expected. White was not surveyed."""
     priors, observed = _some_times(seen.prior, study), _some_times(seen.observed, study)
     if seen.is_outline:
@@ -113,7 +129,7 @@ def survey(seen: Survey, study: Study | None = None, ax: Any = None) -> Figure:
 
 
 def map_forecast(
-    forecast: xr.Dataset, study: Study, name: str = "plume", outlines: Any = None, ax: Any = None
+    forecast: xr.Dataset, study: Mapped, name: str = "plume", outlines: Any = None, ax: Any = None
 ) -> Figure:
     """`prior_chance` and `chance` at a few times, or else `p10`, `p50` and `p90` at the last."""
     if "chance" not in forecast:
@@ -123,21 +139,34 @@ def map_forecast(
             for time, grid in _some_times(forecast[key][-1:], study).items()
         }
         return _columns_of_co2(grids, study, 1, outlines, ax)
+    is_prior = forecast.attrs.get("method") == "prior"
+    stages = {"": "chance"} if is_prior else {" before the data": "prior_chance", " after the data": "chance"}
     grids = {
-        f"Chance of {name} {stage} the data, {time}": grid
-        for stage, key in (("before", "prior_chance"), ("after", "chance"))
+        f"Chance of {name}{stage}, {time}": grid
+        for stage, key in stages.items()
         for time, grid in _some_times(forecast[key], study).items()
     }
-    return chances(grids, study, 2 if len(grids) > 2 else 1, outlines, ax)
+    return chances(grids, study, 2 if len(grids) > 2 and not is_prior else 1, outlines, ax)
 
 
-def chances(grids: dict, study: Study | None, rows: int = 1, outlines: Any = None, ax: Any = None) -> Figure:
+def reach(maps: xr.Dataset, study: Mapped, ax: Any = None) -> Figure:
+    """A forecast's `reach`: the chance that the plume is ever half a metre thick, before and after any data."""
+    title = "Chance of a plume ever 0.5 m thick"
+    grids = {title: maps["chance"]}
+    if not maps["chance"].equals(maps["prior_chance"]):
+        grids = {f"{title}: before the data": grid for title, grid in grids.items()} | {
+            "After the data": maps["chance"]
+        }
+    return chances(grids, study, ax=ax)
+
+
+def chances(grids: dict, study: Mapped | None, rows: int = 1, outlines: Any = None, ax: Any = None) -> Figure:
     """`maps` of chances from 0 to 1, zoomed to where any is above 5%."""
     return maps(grids, study, _BLUES, (0, 1), _highest(grids) > 0.05, None, rows, outlines, ax)
 
 
 def field_update(
-    prior: xr.DataArray, posterior: xr.DataArray, truth: xr.DataArray | None, study: Study, ax: Any = None
+    prior: xr.DataArray, posterior: xr.DataArray, truth: xr.DataArray | None, study: Mapped, ax: Any = None
 ) -> Figure:
     """One property (member, y, x): the truth, the means before and after the data, and the variance removed."""
     name = f"{prior.attrs['long_name']} [{prior.attrs['units']}]"
@@ -154,7 +183,7 @@ def field_update(
     return figure
 
 
-def _columns_of_co2(grids: dict, study: Study | None, rows: int, outlines: Any, ax: Any) -> Figure:
+def _columns_of_co2(grids: dict, study: Mapped | None, rows: int, outlines: Any, ax: Any) -> Figure:
     thickest = _highest(grids)
     top = float(thickest.max()) or 1.0
     return maps(grids, study, "viridis_r", (0, top), thickest > top / 100, top / 100, rows, outlines, ax)
@@ -164,10 +193,11 @@ def _highest(grids: dict[str, xr.DataArray]) -> xr.DataArray:
     return xr.concat([grid.reset_coords(drop=True) for grid in grids.values()], "map").max("map")
 
 
-def _some_times(grids: xr.DataArray, study: Study | None) -> dict[str, xr.DataArray]:
+def _some_times(grids: xr.DataArray, study: Mapped | None) -> dict[str, xr.DataArray]:
     picked = grids[np.unique(np.linspace(0, len(grids) - 1, _MOST_TIMES).round().astype(int))]
-    times = picked["time"].values
-    names = [when(study.evidence(), time) if study else f"year {time:g}" for time in times]
+    names = [
+        year_in_words(study.settings.start_date if study else None, time) for time in picked["time"].values
+    ]
     return dict(zip(names, picked, strict=True))
 
 
@@ -180,19 +210,24 @@ def _map_panels(count: int, rows: int, window: np.ndarray, ax: Any) -> list[Axes
     return panels(count, columns, ax, height, left, right, width=width)[1]
 
 
-def _landmarks(ax: Axes, study: Study) -> None:
+def _grid(study: Mapped) -> Grid:
+    return study.plan.forecasts[0].grid
+
+
+def _landmarks(ax: Axes, study: Mapped) -> None:
     import shapely
 
-    for fault in study.aquifer.faults:
+    grid = _grid(study)
+    for fault in grid.aquifer.faults:
         _outline(ax, shapely.LineString(fault.points), "fault", color="#882255", lw=2)
     for output in study.plan.outputs:
-        if output.entry.polygon is not None:
+        if output.polygon is not None:
             name = f"polygon of “{output.entry.name}”" if output.entry.name else "polygon"
-            _outline(ax, read_polygon(output.entry.polygon, study.folder), name, color="black", ls="--", lw=1)
+            _outline(ax, output.polygon, name, color="black", ls="--", lw=1)
     points: dict[tuple[str, str], Sequence[Any]] = {
-        ("injector", "v"): study.site.injectors,
-        ("other well", "^"): [well for well in study.wells if well not in study.site.injectors],
-        ("legacy well", "X"): study.aquifer.legacy_wells,
+        ("injector", "v"): grid.injectors,
+        ("other well", "^"): [well for well in grid.wells if well not in grid.injectors],
+        ("legacy well", "X"): grid.aquifer.legacy_wells,
         ("gauge", "o"): [entry for entry in study.settings.monitoring if entry.x is not None],
     }
     for (name, marker), places in points.items():

@@ -3,7 +3,7 @@
 import io
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -21,7 +21,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 
-PRIOR, POSTERIOR, OBSERVED = "#999999", "#0072B2", "#D55E00"
+PRIOR, POSTERIOR, OBSERVED, LIMIT = "#999999", "#0072B2", "#D55E00", "#882255"
 # For things that are only different from each other: clusters, alternatives, methods.
 SERIES = ["#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#332288", "#882255", "#999933", "#44AA99"]
 _OURS = "belkit"
@@ -105,6 +105,11 @@ def finish(axes: Sequence[Axes], description: str, falsified: bool = False) -> F
     if falsified:
         figure.text(0.01, 0.01, "The prior is falsified: do not trust this.", color=OBSERVED, va="bottom")
     return figure
+
+
+def draw_limit(line: Callable[..., Any], value: float) -> None:
+    """A limit, by an axes' `axhline` or `axvline`."""
+    line(value, color=LIMIT, lw=1.6, label="limit")
 
 
 def wrapped(text: Any, letters: int) -> str:

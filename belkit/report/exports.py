@@ -11,6 +11,7 @@ import pandas as pd
 
 from belkit.io.export import export_samples, write_csv
 from belkit.io.rasters import write_contours, write_geotiff, write_netcdf
+from belkit.report.permit import capacities, stages
 from belkit.study.forecasts import SAMPLES, summarise
 from belkit.study.forecasts.forecast import PRIOR, Forecast
 from belkit.study.plumes import map_forecasts
@@ -58,24 +59,6 @@ def export(study: Study, forecasts: list[Forecast], folder: str | Path) -> None:
         write(folder / name)
 
 
-def stages(study: Study, forecast: Forecast) -> list[Forecast]:
-    """The prior, and then the forecast if it is another."""
-    return [forecast] if forecast.method == PRIOR else [study.forecast(PRIOR), forecast]
-
-
-def capacities(study: Study, forecast: Forecast) -> pd.DataFrame:
-    """capacity.csv: the low, best and high estimates in Mt, and how often each limit binds."""
-    assert study.plan.capacity
-    rows = {}
-    for each in stages(study, forecast):
-        masses = np.percentile(each.samples[study.plan.capacity.name], [10, 50, 90])
-        rows[each.method] = dict(zip(["low", "best", "high"], masses, strict=True))
-        if each.capacity is not None:
-            shares = each.capacity["limit"].value_counts(normalize=True, sort=False)
-            rows[each.method] |= {f"chance_of_binding: {name}": share for name, share in shares.items()}
-    return pd.DataFrame(rows).T.rename_axis("method")
-
-
 def _tables(study: Study, forecasts: list[Forecast]) -> dict[str, pd.DataFrame]:
     tables, last = {}, forecasts[-1]
     if study.has("decision"):
@@ -86,7 +69,9 @@ def _tables(study: Study, forecasts: list[Forecast]) -> dict[str, pd.DataFrame]:
     if study.has("capacity"):
         tables["capacity.csv"] = capacities(study, last)
     if study.has("arrivals"):
-        chances = {each.method: each.arrivals.stack() for each in stages(study, last) if each.arrivals.size}
+        chances = {
+            each.method: each.arrivals.stack() for each in stages(study, last).values() if each.arrivals.size
+        }
         tables["arrivals.csv"] = pd.concat(chances, names=["method"]).to_frame("chance")
     return tables | {"summary.csv": summarise(forecasts)}
 

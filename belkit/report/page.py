@@ -16,6 +16,7 @@ import pandas as pd
 
 from belkit import __version__
 from belkit.project import as_toml, unmet_needs
+from belkit.report.setting import assumptions
 from belkit.study.study import Study
 
 _LIBRARIES = "numpy", "scipy", "pandas", "xarray", "numba", "scikit-learn", "CoolProp", "matplotlib"
@@ -25,11 +26,12 @@ def write_report(path: Path, study: Study, notebooks: list[Any], inputs: dict[st
     """Fill in the template. The stages are the executed notebooks' cells that are tagged `report`."""
     stages, contents = _link_headings("".join(_stage(notebook, study) for notebook in notebooks))
     changes = [f"{key} = {as_toml(value)}" for key, value in study.overrides.items()]
+    opening = answer(notebooks)
     parts = {
         "title": html.escape(study.name),
-        "words": "".join(as_html(data) for data in answer(notebooks) if "image/png" not in data),
-        "figure": "".join(as_html(data) for data in answer(notebooks) if "image/png" in data),
-        "assumptions": study.assumptions().to_html(index=False, border=0, na_rep=""),
+        "words": "".join(as_html(data) for data in opening if "image/png" not in data),
+        "figure": "".join(as_html(data) for data in opening if "image/png" in data),
+        "assumptions": _assumptions(study),
         "contents": contents,
         "stages": stages,
         "made": f"{date.today()} by belkit {__version__}, on Python {platform.python_version()}",
@@ -42,9 +44,8 @@ def write_report(path: Path, study: Study, notebooks: list[Any], inputs: dict[st
 
 
 def answer(notebooks: list[Any]) -> list[dict[str, str]]:
-    """All that the notebooks showed under the name "answer"."""
-    cells = (cell for notebook in notebooks for cell in notebook.cells)
-    return [data for cell in cells for name, data in _shown(cell) if name == "answer"]
+    """What the notebooks showed under the name "answer", in each cell up to its first table."""
+    return [data for notebook in notebooks for cell in notebook.cells for data in _shown(cell)[0]]
 
 
 def checksums(study: Study) -> dict[str, str]:
@@ -70,10 +71,26 @@ def width_of(png: str) -> int:
     return int.from_bytes(b64decode(png[:32])[16:20]) // 2
 
 
-def _shown(cell: Any) -> list[tuple[str | None, dict[str, str]]]:
-    """The name and the data of each output that a page showed."""
-    outputs = (output for output in cell.get("outputs", []) if "belkit" in output.get("metadata", {}))
-    return [(output.metadata["belkit"], output.data) for output in outputs]
+def _shown(cell: Any) -> tuple[list[dict[str, str]], list[dict[str, str]]]:
+    """The outputs that a page showed: those that open the report, and those that stay in their stage."""
+    outputs = [output for output in cell.get("outputs", []) if "belkit" in output.get("metadata", {})]
+    opening, rest, has_table = [], [], False
+    for output in outputs:
+        is_answer = output.metadata["belkit"] == "answer"
+        has_table |= is_answer and "<table" in output.data.get("text/html", "")
+        if is_answer and not has_table:
+            opening.append(output.data)
+        else:
+            rest.append(output.data)
+    return opening, rest
+
+
+def _assumptions(study: Study) -> str:
+    tables = []
+    for subject, rows in assumptions(study).groupby("subject", sort=False):
+        table = rows[["setting", "value"]].to_html(index=False, header=False, border=0)
+        tables.append(f"<div><h3>{html.escape(str(subject))}</h3>{table}</div>")
+    return "".join(tables)
 
 
 def _stage(notebook: Any, study: Study) -> str:
@@ -82,7 +99,7 @@ def _stage(notebook: Any, study: Study) -> str:
         if "report" in cell.metadata.get("tags", []) and not unmet_needs(cell.source, study):
             if cell.cell_type == "markdown":
                 parts.append(_prose(cell.source))
-            parts += [as_html(data) for name, data in _shown(cell) if name != "answer"]
+            parts += map(as_html, _shown(cell)[1])
     text = re.sub(r'<code class="command">[^<]*</code>', "", "".join(parts))
     return f"<section>{text}</section>\n" if text else ""
 
