@@ -154,9 +154,7 @@ def reach(maps: xr.Dataset, study: Mapped, ax: Any = None) -> Figure:
     title = "Chance of a plume ever 0.5 m thick"
     grids = {title: maps["chance"]}
     if not maps["chance"].equals(maps["prior_chance"]):
-        grids = {f"{title}: before the data": grid for title, grid in grids.items()} | {
-            "After the data": maps["chance"]
-        }
+        grids = {f"{title}: before the data": maps["prior_chance"], "After the data": maps["chance"]}
     return chances(grids, study, ax=ax)
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from belkit.report.decision import advice_in_words, prices_in_words, risks
 from belkit.report.permit import capacity
-from belkit.report.sentences import describe, forecast_in_words, verdict
+from belkit.report.sentences import describe, forecast_in_words, origin, verdict
 from belkit.report.setting import case
 from belkit.study.alternatives.advice import Advice
 from belkit.study.forecasts.forecast import PRIOR, Forecast
@@ -77,16 +77,9 @@ def _basis(study: Study, forecast: Forecast) -> str:
     """Where the observations come from, and what they say of the prior."""
     evidence = forecast.evidence
     if forecast.method == PRIOR:
-        rehearsal = (
-            " The stages below rehearse the monitoring, which changes nothing here."
-            if study.has("data")
-            else ""
-        )
-        return method_in_words(forecast) + rehearsal
-    origin = (
-        "This is a rehearsal: one more member plays the truth, and its simulated data are the observations."
-    )
-    sentences = ["The observations are real measurements." if evidence.real else origin]
+        rehearsal = " The stages rehearse the monitoring, which changes nothing here."
+        return method_in_words(forecast) + (rehearsal if study.has("data") else "")
+    sentences = [origin(evidence)]
     if not forecast.falsified:
         sentences.append(verdict(evidence.falsification))
     elif study.has("simulator") and not evidence.real:

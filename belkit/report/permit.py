@@ -46,11 +46,11 @@ def capacity(study: Study, forecast: Forecast) -> tuple[str, pd.DataFrame]:
         rows[stage] = dict(zip(["low [Mt]", "best [Mt]", "high [Mt]"], masses, strict=True))
         rows[stage] |= {f"chance that {name} binds": share for name, share in binds.items()}
     binding = [
-        f"{name} (chance {binds[name]})" for name in sorted(shares, key=shares.__getitem__) if shares[name]
+        f"{name} (chance {binds[name]})" for name in shares if shares[name] >= 1 / len(forecast.evidence.h)
     ]
     words = (
         f"The capacity, within the study's own limits, is {masses[0]} Mt (low), {masses[1]} Mt (best) and {masses[2]} "
-        f"Mt (high). The storage convention calls the low one P90. What binds is {listed(binding[::-1], 'or')}."
+        f"Mt (high). The storage convention calls the low one P90. What binds is {listed(binding, 'or')}."
     )
     return words, pd.DataFrame(rows)
 
@@ -72,11 +72,7 @@ def area_of_review(study: Study, forecast: Forecast) -> list[str]:
         passable = (aquifer.layout.boundary & (aquifer.multipliers > 0)).any(axis=1)
         past = inside[:, passable].any(axis=1).mean()
         source = " That lifts brine to the drinking water." if output.entry.drinking_water else ""
-        counted = (
-            " The area counts the continued aquifer there, and the map does not."
-            if aquifer.continued.any()
-            else ""
-        )
+        counted = " The area counts the aquifer beyond it too." if aquifer.continued.any() else ""
         sentences.append(
             f"The Area of Review is where the plume has been, or the pressure has risen by over "
             f"{number(review_threshold(output))} MPa.{source} Under the plan, by {when(evidence, last)} it is "
