@@ -19,6 +19,16 @@ def around(values: np.ndarray, inside: np.ndarray, beyond: float) -> np.ndarray:
     return np.stack([side[inside] for side in shifted], axis=1)
 
 
+class Mirror(NamedTuple):
+    """A straight line through a point."""
+
+    point: np.ndarray
+    normal: np.ndarray
+
+    def images(self, points: np.ndarray) -> np.ndarray:
+        return points - 2 * np.multiply.outer((points - self.point) @ self.normal, self.normal)
+
+
 class Layout(NamedTuple):
     """Where an aquifer's cells lie. Arrays over their sides are (cells, 4), in the order of SIDES."""
 
@@ -76,6 +86,21 @@ class Layout(NamedTuple):
         straddles_way = (_cross(way, first) > 0) != (_cross(way, last) > 0)
         straddles_line = (_cross(last - first, -first) > 0) != (_cross(last - first, way - first) > 0)
         return (straddles_way & straddles_line).sum(axis=1) % 2 == 1
+
+    def mirrors(self, line: Line, point: np.ndarray) -> tuple[Mirror, Mirror] | None:
+        """A line where it passes a point within two cells: as it is, and as the sides that it cuts lie on average."""
+        first, way = np.asarray(line, float)[:-1], np.diff(np.asarray(line, float), axis=0)
+        along = ((point - first) * way).sum(axis=1) / ((way**2).sum(axis=1) + 1e-300)
+        feet = first + along.clip(0, 1)[:, None] * way
+        part, reach = np.hypot(*(feet - point).T).argmin(), 2 * self.spacing.max()
+        cell, side = np.nonzero(self.cut(line))
+        sides = self.centres[cell] + OUTWARD[side] * self.spacing / 2
+        sides = sides[np.hypot(*(sides - feet[part]).T) < reach]
+        past_its_end = (part == 0 and along[0] <= 0) or (part == len(way) - 1 and along[-1] > 1)
+        if past_its_end or np.hypot(*(feet[part] - point)) > reach or not sides.size:
+            return None
+        normal = way[part, ::-1] * [1, -1] / np.hypot(*way[part])
+        return Mirror(feet[part], normal), Mirror(sides.mean(axis=0), normal)
 
     def boxes(self) -> np.ndarray:
         """The cells as shapely polygons."""

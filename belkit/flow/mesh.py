@@ -44,6 +44,11 @@ class Mesh(NamedTuple):
         fine *= np.divide(values, mean, out=np.zeros(mean.size), where=mean > 0)[self.parent]
         return fine
 
+    def centres(self, cells: np.ndarray) -> np.ndarray:
+        """(cells, 2) x and y in m."""
+        layout, places = self.aquifer.layout, np.argwhere(self.number < self.depth.size)[cells, ::-1]
+        return layout.origin + layout.spacing * ((places + 0.5) / self.refine - 0.5)
+
     def cells_at(self, x: float, y: float) -> tuple[np.ndarray, np.ndarray]:
         """The cells that share a well, and their bilinear shares. All lie within one of the maps' cells."""
         row, column = self.aquifer.locate(x, y)
@@ -63,7 +68,9 @@ class Mesh(NamedTuple):
         weights = np.prod(1 - np.abs(corners - place), axis=1)
         columns, rows = (corners := np.clip(corners, 0, np.array(self.number.shape[::-1]) - 1)).T
         cells = self.number[rows, columns]
-        behind = self.aquifer.behind_faults(x, y, layout.origin + corners // self.refine * layout.spacing)
+        behind = self.aquifer.behind_faults(
+            np.array([x, y]), layout.origin + corners // self.refine * layout.spacing
+        )
         kept = (cells < self.depth.size) & ~behind.any(axis=0) & (weights > 0)
         return (cells[kept], weights[kept] / weights[kept].sum()) if kept.any() else self.cells_at(x, y)
 

@@ -226,7 +226,7 @@ class Aquifer:
         near = self.positions[np.abs(self.positions - [row, column]).max(axis=1) <= 2]
         centres = np.column_stack([xs[near[:, 1]], ys[near[:, 0]]])
         distance = np.hypot(*(centres - [x, y]).T) * (near != [row, column]).any(axis=1)
-        distance[self.behind_faults(x, y, centres).any(axis=0)] = np.inf
+        distance[self.behind_faults(np.array([x, y]), centres).any(axis=0)] = np.inf
         if np.isinf(distance.min()):
             raise ValueError(
                 f"{what} at x={x:.10g}, y={y:.10g} has no cell on its own side of the faults: its block is narrower "
@@ -234,9 +234,9 @@ class Aquifer:
             )
         return tuple(near[distance.argmin()].tolist())
 
-    def behind_faults(self, x: float, y: float, points: np.ndarray) -> np.ndarray:
-        behind = [self.layout.separates(fault.points, np.array([x, y]), points) for fault in self.faults]
-        return np.array(behind, bool).reshape(len(self.faults), len(points))
+    def behind_faults(self, point: np.ndarray, others: np.ndarray) -> np.ndarray:
+        behind = [self.layout.separates(fault.points, point, others) for fault in self.faults]
+        return np.array(behind, bool).reshape(len(self.faults), len(others))
 
     def cell(self, x: float, y: float, what: str = "The well") -> int:
         """The number of the cell that `locate` finds, counting the aquifer's cells row by row."""
@@ -407,8 +407,8 @@ class Well:
 
     x: float
     y: float
-    rate: float | Sequence[float]
-    years: float | Sequence[float]
+    rate: float | Sequence[float] | np.ndarray
+    years: float | Sequence[float] | np.ndarray
     start: float = 0.0
     radius: float = 0.1
     skin: float = 0.0
@@ -430,7 +430,7 @@ class Well:
         if not -8 <= self.skin <= 200:
             raise ValueError(f"A well's skin must lie between -8 and 200, not {self.skin}.")
 
-    @property
+    @cached_property
     def schedule(self) -> tuple[np.ndarray, np.ndarray]:
         """The years that bound the periods (periods + 1,), and their rates (periods,)."""
         edges = np.round(self.start + np.cumsum(np.append(0.0, self.years)), 12)

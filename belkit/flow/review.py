@@ -16,10 +16,12 @@ class SoFar:
         self._stepped = np.zeros((2, mesh.padded.size))
 
     def note(self, moment: Moment, index: int) -> None:
-        assert moment.state
         found = self._reported[:, index] if moment.reported else self._stepped
         np.maximum(self._stepped[0], moment.pressure, out=found[0])
-        np.maximum(self._stepped[1], (1 - moment.state.residual_brine) * moment.state.h_max, out=found[1])
+        if moment.reported and index:
+            np.maximum(found[0], self.pressure[index - 1], out=found[0])
+        if moment.state:
+            np.maximum(self._stepped[1], (1 - moment.state.residual_brine) * moment.state.h_max, out=found[1])
 
     def on_map(self, values: np.ndarray) -> np.ndarray:
         return np.array([self._mesh.to_map_cells(each) for each in values[:, self._mesh.sites]])
@@ -29,8 +31,10 @@ class SoFar:
             raise ValueError(
                 f"The Area of Review needs positive thresholds, not {threshold} Pa and {column} m."
             )
-        share = np.maximum(self._share_above(self.pressure, threshold), self.column > column)
-        return np.maximum.accumulate(share @ (self._mesh.surround.areas * self._mesh.surround.solved.ravel()))
+        rings, share = self._mesh.surround, self._share_above(self.pressure, threshold)
+        share[:, rings.sites] = 2 ** share[:, rings.sites] - 1  # A ring's inner part is the narrower.
+        share = np.maximum(share, self.column > column)
+        return np.maximum.accumulate(share @ (rings.areas * rings.solved.ravel()))
 
     def _share_above(self, values: np.ndarray, level: float) -> np.ndarray:
         """The share of each cell above a level, with values that slope evenly across it."""

@@ -12,6 +12,7 @@ from belkit.flow import review
 from belkit.flow.bores import Probes
 from belkit.flow.leaks import Leaks
 from belkit.flow.model import INVENTORY, Aquifer, AquiferAbove, Fluids, Well
+from belkit.flow.ripple import between
 from belkit.flow.solver import KG_PER_MT, Moment, Solver
 
 Points = Sequence[Sequence[float]] | np.ndarray
@@ -138,7 +139,7 @@ def follow(
         raise ValueError("A gauge above needs the thickness, porosity and permeability of the aquifer above.")
     solver = Solver(aquifer, wells, fluids, order, int(refine))
     mesh, (initial, margin) = solver.mesh, aquifer.pressures(fluids.brine_density)
-    probes = Probes(mesh, solver.state, solver.flow_capacity, wells, np.reshape(gauges, (-1, 2)))
+    probes = Probes(solver, fluids, wells, np.reshape(gauges, (-1, 2)))
     stocks, leaks = _Stocks(solver, years.size), Leaks(aquifer, fluids)
     maps = review.SoFar(mesh, solver.state, years.size) if so_far else None
     extremes, peaks, overpressure = np.full(3, -np.inf), np.empty((3, years.size)), []
@@ -146,8 +147,6 @@ def follow(
     for moment in solver.run(years):
         if not moment.reported:
             probes.note(moment)
-        if moment.state is None:
-            continue
         on_map = mesh.to_map_cells(moment.pressure[mesh.sites])
         found = np.maximum(extremes, [on_map.max(), (on_map / margin).max(), -(initial + on_map).min()])
         if maps:
@@ -168,7 +167,7 @@ def follow(
     for row, values in enumerate([bores, bores / margin[cells], -(bores + initial[cells])]):
         peaks[row] = np.maximum(peaks[row], _highest_so_far(years, times, values))
     peak, ratio, deficit = np.maximum.accumulate(peaks, axis=1)
-    at_years = _interpolate(years, times, readings)
+    at_years = between(years, times, readings)
     injected = sum((well.injected(years) for well in wells), np.zeros(years.size))
     return History(
         inventory=stocks.inventory(injected),
@@ -189,14 +188,10 @@ def follow(
     )
 
 
-def _interpolate(years: np.ndarray, times: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.array([np.interp(years, times, each) for each in values.T]).reshape(-1, years.size).T
-
-
 def _highest_so_far(years: np.ndarray, times: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The highest of some series (times, series) by each of the years."""
     before = np.maximum.accumulate(values)[np.searchsorted(times, years, side="right") - 1]
-    return np.maximum(before, _interpolate(years, times, values)).max(axis=1, initial=-np.inf)
+    return np.maximum(before, between(years, times, values)).max(axis=1, initial=-np.inf)
 
 
 class _Stocks:

@@ -1,6 +1,8 @@
 """Time stepping: transport across each step with an extrapolated total flux, then pressure at its end."""
 
-from collections.abc import Generator, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from math import ceil
 from typing import NamedTuple
@@ -12,6 +14,7 @@ from belkit.flow.columns import CHANGING, State, compress
 from belkit.flow.medium import fill_with_brine
 from belkit.flow.mesh import build_mesh
 from belkit.flow.model import Aquifer, Fluids, Well
+from belkit.flow.ripple import Ripple, averaged
 from belkit.flow.traps import spill_depths
 
 KG_PER_MT = 1e9
@@ -39,6 +42,15 @@ class Moment(NamedTuple):
     pressure: np.ndarray
     state: State | None
     reported: bool = False
+
+
+class Source(NamedTuple):
+    """A well, the same with its quick changes averaged out, and its cells with their shares."""
+
+    well: Well
+    mean: Well
+    cells: np.ndarray
+    shares: np.ndarray
 
 
 class Field(NamedTuple):
@@ -78,10 +90,10 @@ class Solver:
         self.state = s
         self.trap_height = spill_depths(mesh)[0] - mesh.depth
         self._solved = mesh.surround.solved.ravel()
-        self._wells = []
-        for well in wells:
+        self.averaged, self._wells = [averaged(well) for well in wells], []
+        for well, mean in zip(wells, self.averaged, strict=True):
             cells, shares = mesh.cells_at(well.x, well.y)
-            self._wells.append((well, mesh.sites[cells], shares))
+            self._wells.append(Source(well, mean, mesh.sites[cells], shares))
             closed = np.isinf(self.trap_height[cells]).any() and not s.storage.any()
             if closed and not s.legacy_wells["transmissibility"].any():
                 raise ValueError(
@@ -91,16 +103,20 @@ class Solver:
         self._compressible = bool(s.storage.any() or s.compressibility.any())
         self._work, self._factor = transport.Work.empty(s.mass.size), pressure.plan(mesh.surround.solved)
         total, drift, co2_share = np.zeros((3, 2, s.mass.size))
-        self._rates, self._highest, source, drain, at_rest = np.zeros((5, s.mass.size))
+        self._highest, source, drain, at_rest = np.zeros((4, s.mass.size))
         self._equation = flux.Equation(s.transmissibility * s.brine[0], drift, co2_share, source, drain)
         self._field = Field(at_rest, at_rest, total)
+        self._reported = s._replace(**{name: getattr(s, name).copy() for name in CHANGING})
+        self._rates = np.zeros(len(wells))  # the means, in Mt a year
+        self._rippling = [number for number, each in enumerate(self._wells) if each.mean is not each.well]
+        self.ripple = self._prepare_ripple() if self._rippling else None
 
     def run(self, years: np.ndarray) -> Iterator[Moment]:
         """Yield these rising years and the ends of the steps up to them, in order. No step depends on the years."""
         yield Moment(0.0, self._field.pressure, self.state)
         if years[0] == 0:
             yield Moment(0.0, self._field.pressure, self.state, reported=True)
-        changes = {year for well, _, _ in self._wells for year in well.changes}
+        changes = {year for well in self.averaged for year in well.changes}
         length = 1.0
         for start, end in pairwise(sorted({0.0, np.inf} | changes)):
             if start >= years[-1]:
@@ -147,23 +163,21 @@ class Solver:
         """Move the CO2, then solve for the pressure. Returns the step's error, as a share of what is allowed."""
         before, length = self._field, step.stop - step.start
         reports = years[(step.start < years) & (years <= step.stop)]
-        snapshots = self._transport(step, reports)
+        carrying, swing, start_mass = step.carrying, np.zeros(1), self.state.mass.copy()
+        if self.ripple:
+            swing = self.ripple.foresee(step.stop, self._ripple_volumes())
+            carrying = carrying + self._equation.flux(swing, self.state.strides) - self._equation.drift
+        self._compress(before.pressure + before.trend * (length / 2) + swing)
+        snapshots = self._transport(step, carrying, reports)
         expected = before.pressure + before.trend * length
-        self._compress(expected)
+        self._compress(expected + swing)
         motion = flux.linearise(self.state, step.carrying, before.pressure, self._equation)
-        (*within, reached), trend = self._march(step.rate, step.parts, step.correction)
+        pressures, trend = self._march(step.rate, step.parts, step.correction)
+        if self.ripple:
+            self.ripple.advance(step.stop, self._ripple_volumes(), self._equation, self.state.storage)
+        yield from self._moments(step, pressures, dict(zip(reports, snapshots, strict=True)), start_mass)
 
-        for year, found in zip(step.start + np.cumsum(step.parts), within, strict=False):
-            yield Moment(year, found, None)
-        if step.from_rest and not self._compressible:
-            yield Moment(step.start + _INSTANT * length, reached, None)
-        for year, snapshot in zip(reports, snapshots, strict=True):
-            found = reached + (before.pressure - reached) * ((step.stop - year) / length)
-            if step.from_rest and year < step.stop:
-                found = self._march(*_from_rest(year - step.start, _START_STEPS))[0][-1]
-            yield Moment(year, found, self._report(snapshot, found, step.carrying), reported=True)
-        yield Moment(step.stop, reached, self.state)
-
+        reached = pressures[-1]
         total = self._equation.flux(reached, self.state.strides)
         curvature = 0.0 if step.from_rest else (trend - before.trend) / step.span
         self._field = Field(reached, trend, total, curvature, (total - before.flux) / length)
@@ -171,37 +185,117 @@ class Solver:
         bent = self._bend(trend * length / 4 if step.from_rest else (reached - expected) / 8)
         return max(self._shift(total - before.flux, motion, step.stop), bent, 1e-30)
 
+    def _moments(
+        self,
+        step: Step,
+        pressures: list[np.ndarray],
+        snapshots: dict[float, np.ndarray],
+        start_mass: np.ndarray,
+    ) -> Iterator[Moment]:
+        """What has happened in a step that has these pressures after each of its parts, in order."""
+        pressures, ripple = [self._field.pressure, *pressures], self.ripple
+        times = [step.start, *(step.start + np.cumsum(step.parts[:-1])), step.stop]
+        if step.from_rest and not self._compressible:  # The pressure jumps at once.
+            times = [step.start, step.start + _INSTANT * (step.stop - step.start), step.stop]
+            pressures.append(pressures[-1])
+        # Just after a change of rates, the pressure is too curved to interpolate.
+        settled = times[:3][-1] if step.from_rest else step.start
+        unreported = times[1:-1] + [year for year in (ripple.turns() if ripple else ()) if year > settled]
+        for year, reported in sorted(
+            [(year, False) for year in unreported] + [(year, True) for year in snapshots]
+        ):
+            end = bisect_left(times, year)
+            found, early = pressures[end], (times[end] - year) / (times[end] - times[end - 1])
+            if early and year < settled:
+                found = self._march(*_from_rest(year - step.start, _START_STEPS))[0][-1]
+            elif early:
+                found = found + early * (pressures[end - 1] - found)
+            found = found + ripple.at(year) if ripple else found
+            state = self._report(step, year, snapshots[year], found, start_mass) if reported else None
+            yield Moment(year, found, state, reported)
+        yield Moment(step.stop, pressures[-1] + ripple.at(step.stop) if ripple else pressures[-1], self.state)
+
     def _set_rates(self, now: float) -> tuple[float, float]:
         """Turn the wells up or down. Returns the relative change, and a step short enough for those that start."""
-        s, before, self._rates = self.state, self._rates, np.zeros_like(self._rates)
-        injection = np.zeros_like(before)
-        for well, cells, shares in self._wells:
-            rate = KG_PER_MT * well.rate_at(now) * shares
-            self._rates[cells] += rate
-            injection[cells] += np.maximum(rate, 0)
-        new = (injection > 0) & (s.injection == 0)
-        s.injection[:] = injection
-        ratio = np.maximum(s.co2_mobility[new] / s.brine_mobility[new], 1)
-        filling = np.min(s.capacity[new] * s.thickness[new] / (injection[new] * ratio), initial=np.inf)
-        jumps = np.abs(self._rates - before) / (np.maximum(np.abs(self._rates), np.abs(before)) + 1e-30)
-        return min(jumps.max(), 1), 0.25 * filling
+        s, before = self.state, self._rates
+        self._rates = np.array([well.rate_at(now) for well in self.averaged])
+        old, new = self._on_cells(before), self._on_cells(self._rates)
+        jumps = np.abs(new - old) / (np.maximum(np.abs(new), np.abs(old)) + 1e-30)
+        injection = KG_PER_MT * self._on_cells(self._rates.clip(0))
+        starts = (injection > 0) & (self._on_cells(before.clip(0)) == 0)
+        ratio = np.maximum(s.co2_mobility[starts] / s.brine_mobility[starts], 1)
+        filling = np.min(
+            s.capacity[starts] * s.thickness[starts] / (injection[starts] * ratio), initial=np.inf
+        )
+        return 1 if self.ripple else min(jumps.max(), 1), 0.25 * filling
 
-    def _transport(self, step: Step, reports: np.ndarray) -> np.ndarray:
-        start, stop = step.start, step.stop
-        self._compress(self._field.pressure + self._field.trend * ((stop - start) / 2))
+    def _on_cells(self, values: np.ndarray) -> np.ndarray:
+        """A value for each well, shared among its cells."""
+        grid = np.zeros(self.state.mass.size)
+        for source, value in zip(self._wells, values, strict=True):
+            grid[source.cells] += value * source.shares
+        return grid
+
+    def _volumes(self, source: Source, rate: float) -> np.ndarray:
+        """The m3 in each of a well's cells for a Mt. A producer fades as CO2 fills the last tenth of its cell."""
+        s, cells, kg = self.state, source.cells, KG_PER_MT * source.shares
+        if rate < 0:
+            return kg * np.minimum(10 * (1 - s.h[cells] / s.thickness[cells]), 1) / s.brine_density
+        return kg / s.density[cells]
+
+    def _ripple_volumes(self) -> np.ndarray:
+        return np.array(
+            [self._volumes(self._wells[each], self._rates[each]).sum() for each in self._rippling]
+        )
+
+    def _prepare_ripple(self) -> Ripple:
+        s, conductance = self.state, self._equation.conductance
+
+        def solver(rate: float) -> Callable[[np.ndarray], None]:
+            pressure.factorise(self._factor, int(s.strides[1]), conductance, rate * s.storage)
+            return partial(pressure.substitute, self._factor)
+
+        sources = np.array([self._on_cells(np.arange(len(self._wells)) == each) for each in self._rippling])
+        wells = [self._wells[number][:2] for number in self._rippling]
+        return Ripple(wells, sources, s, self._equation, solver)
+
+    def _transport(self, step: Step, carrying: np.ndarray, reports: np.ndarray) -> np.ndarray:
+        """Move the CO2 across a step, at each well's mean rate over it."""
+        start, stop, rates = step.start, step.stop, self._rates.clip(0)
+        for number in self._rippling:
+            rates[number] = np.ptp(self._wells[number].well.injected(np.array([start, stop]))) / (
+                stop - start
+            )
+        self.state.injection[:] = self._on_cells(KG_PER_MT * rates)
         snapshots = np.zeros((reports.size, 3, self.state.mass.size))
         longest = max((stop - start) / _SUBSTEPS, _INSTANT * stop)
         self._runs = transport.advance(
-            self.state, self._work, step.carrying, start, stop, longest, reports, snapshots, self.mesh.refine
+            self.state, self._work, carrying, start, stop, longest, reports, snapshots, self.mesh.refine
         )
         return snapshots
 
-    def _report(self, snapshot: np.ndarray, overpressure: np.ndarray, carrying: np.ndarray) -> State:
-        s = self.state._replace(**{name: getattr(self.state, name).copy() for name in CHANGING})
-        s.mass[:], s.h_max[:], s.dissolved[:] = np.maximum(snapshot, 0)
-        s.h[:] = 0
+    def _report(
+        self, step: Step, year: float, snapshot: np.ndarray, overpressure: np.ndarray, start_mass: np.ndarray
+    ) -> State:
+        """The state in a year within the step. It lasts until the next is asked for."""
+        mass, h_max, dissolved = np.maximum(snapshot, 0, out=snapshot)
+        s = self._reported._replace(mass=mass, h_max=h_max, dissolved=dissolved)
+        s.h[:], s.capacity[:], s.buoyancy[:] = 0, self.state.capacity, self.state.buoyancy
+        if self.ripple:
+            # CO2 went in at an even pace. What is early or late by this year belongs where the plume has grown.
+            times = np.array([step.start, year, step.stop])
+            first, true, last = np.sum(
+                [self._wells[each].well.injected(times) for each in self._rippling], axis=0
+            )
+            late, held = (
+                KG_PER_MT * (true - np.interp(year, times[::2], [first, last])),
+                s.mass * (s.pore_area > 0),
+            )
+            grown = np.maximum(held - start_mass, 0)
+            grown += held * max(abs(late) - grown.sum(), 0) / (held.sum() + 1e-300)
+            s.mass[:] = np.maximum(s.mass + late * grown / (grown.sum() + 1e-300), 0)
         compress(s, _with_co2(s), overpressure)
-        transport.pass_on(s, self._work, self._runs, carrying)
+        transport.pass_on(s, self._work, self._runs, step.carrying)
         return s
 
     def _compress(self, overpressure: np.ndarray) -> None:
@@ -219,11 +313,8 @@ class Solver:
         """
         s, found, trend = self.state, [self._field.pressure], self._field.trend
         source = self._equation.source * self._solved
-        for cell in {cell for _, cells, _ in self._wells for cell in cells}:
-            # A producer fades as CO2 fills the last tenth of its cell, since it takes brine alone.
-            supply = min(10 * (1 - s.h[cell] / s.thickness[cell]), 1)
-            brine = supply * (self._rates[cell] - s.injection[cell]) / s.brine_density
-            source[cell] += s.injection[cell] / s.density[cell] + brine
+        for well, mean in zip(self._wells, self._rates, strict=True):
+            source[well.cells] += mean * self._volumes(well, mean)
         diagonal = rate * s.storage + self._equation.drain
         pressure.factorise(self._factor, int(s.strides[1]), self._equation.conductance, diagonal)
         for step in steps if self._compressible else [sum(steps)]:
@@ -245,8 +336,8 @@ class Solver:
         """The pressure's departure from a straight line, over what a step may."""
         highest = self._highest.max()
         allowed = _PRESSURE_BEND * (self._highest + _OF_HIGHEST * highest)
-        ripple = _OF_HEAD * max(self.state.head.max() - _OF_HIGHEST * highest, 0)
-        return (np.abs(departure) / (allowed + (ripple + 1e-30))).max()
+        slack = _OF_HEAD * max(self.state.head.max() - _OF_HIGHEST * highest, 0)
+        return (np.abs(departure) / (allowed + (slack + 1e-30))).max()
 
 
 def _next_stop(now: float, end: float, wanted: float) -> float:
