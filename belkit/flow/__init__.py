@@ -1,4 +1,5 @@
 """Two-phase flow under a caprock. Knows no statistics."""
 
-# The rms error of pressures in and near a bore, as a share of their peak. docs/simulator.md has its measurement.
-WELL_MODEL_ERROR = 0.03
+# The rms errors of the pressure in a bore, and at a gauge within a cell or two of one, as shares of its peak.
+# docs/simulator.md says how they were measured.
+WELL_MODEL_ERROR, NEAR_WELL_ERROR = 0.05, 0.02

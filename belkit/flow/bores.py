@@ -12,8 +12,9 @@ import numpy as np
 from belkit.flow.barriers import rescaled
 from belkit.flow.model import Fluids, Well
 from belkit.flow.radial import Radial
-from belkit.flow.ripple import between, timeline
-from belkit.flow.solver import KG_PER_MT, Moment, Solver
+from belkit.flow.ripple import between
+from belkit.flow.solver import Moment, Solver
+from belkit.flow.sources import KG_PER_MT, timeline
 
 # A bore's plume is drawn anew when its volume has grown by this share.
 _REDRAW = 0.05
@@ -124,7 +125,7 @@ class Probes:
         seen = coarse.pressure(steps, flow, latest) @ bore.seen
         missed = fine.pressure(steps, flow, latest) @ bore.true - seen
         if self._solver.ripple:
-            seen = coarse.pressure(steps, flows(self._solver.averaged)[1], latest) @ bore.seen
+            seen = coarse.pressure(steps, flows(self._solver.sources.averaged)[1], latest) @ bore.seen
 
         # Gauges read the brine's pressure, and an injector CO2's. The plume's peak at the bore slumps when it stops.
         column, active = radial.column, np.sqrt(np.minimum(co2 * years / volume, 1))[:, None]

@@ -30,11 +30,16 @@ class Equation(NamedTuple):
     def flux(self, pressure: np.ndarray, strides: np.ndarray) -> np.ndarray:
         """(2, cells) m3/year to the east and north."""
         total = self.drift.copy()
-        for axis, stride in enumerate(strides.tolist()):
-            total[axis, :-stride] += self.conductance[axis, :-stride] * (
-                pressure[:-stride] - pressure[stride:]
-            )
+        _add_darcy(total, self.conductance, pressure, strides)
         return total
+
+
+@compiled
+def _add_darcy(total: np.ndarray, conductance: np.ndarray, pressure: np.ndarray, strides: np.ndarray) -> None:
+    for axis in range(2):
+        ahead = pressure[strides[axis] :]
+        for cell in range(len(ahead)):
+            total[axis, cell] += conductance[axis, cell] * (pressure[cell] - ahead[cell])
 
 
 @inlined

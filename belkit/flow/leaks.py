@@ -2,21 +2,22 @@
 
 import numpy as np
 
+from belkit.flow.columns import State
 from belkit.flow.medium import M2_PER_MILLIDARCY, SECONDS_PER_YEAR
 from belkit.flow.model import Aquifer, AquiferAbove, Fluids
 from belkit.flow.solver import Moment
 
 
 class Leaks:
-    """Each legacy well's flow at the ends of a run's steps. Between those it changes at an even pace."""
+    """Each legacy well's flow at each moment of a run. Between those it changes at an even pace."""
 
-    def __init__(self, aquifer: Aquifer, fluids: Fluids) -> None:
-        self._aquifer, self._fluids = aquifer, fluids
+    def __init__(self, aquifer: Aquifer, fluids: Fluids, state: State) -> None:
+        self._aquifer, self._fluids, self._rows = aquifer, fluids, state.legacy_wells
         self._times: list[float] = []
         self._flows: list[list[np.ndarray]] = []  # (times, 2, wells) m3/year of brine and of CO2
 
     def note(self, moment: Moment) -> None:
-        if moment.state and (rows := moment.state.legacy_wells).size:
+        if (rows := self._rows).size:
             pressure = moment.pressure[rows["cell"]]
             flows = rows["brine"] * pressure, rows["co2"] * (pressure + rows["lift"])
             self._times.append(moment.year)

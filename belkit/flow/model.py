@@ -157,13 +157,13 @@ class Aquifer:
         for well in self.legacy_wells:
             self.locate(well.x, well.y, "The legacy well")
 
-    @property
+    @cached_property
     def spacing(self) -> tuple[float, float]:
         """The cells' size (dx, dy) in metres. A map one cell wide has square cells."""
         steps = [float(c[-1] - c[0]) / (len(c) - 1) for c in self.axes if len(c) > 1]
         return steps[0], steps[-1]
 
-    @property
+    @cached_property
     def axes(self) -> tuple[np.ndarray, np.ndarray]:
         """The cell centres (x, y)."""
         return self.top.coords.variables["x"].values, self.top.coords.variables["y"].values

@@ -4,70 +4,31 @@ The solver follows their means over a few windows. The rest, the *ripple*, is li
 through every change on nine maps for each well, onto which the solver's own matrix is projected at every step.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-
 import numpy as np
 
+from belkit.flow import pressure
 from belkit.flow.columns import State
 from belkit.flow.compiler import compiled
 from belkit.flow.flux import Equation
-from belkit.flow.model import Well
-
-# A stretch of at least this many periods, each shorter than this many years, is averaged.
-_MANY, _SHORT = 8, 0.75
-# Each of its windows ends this many times as far from its start as the one before, and the first within these years.
-_WIDENING, _FIRST_WINDOW = 4.0, 0.7
-# The years after a change of rate at which its effect is worked out.
-_LAGS = 1e-4 * 1.6 ** np.arange(45)
-
-
-def averaged(well: Well) -> Well:
-    """The well with mean rates over its stretches of short periods, or itself if it has none."""
-    edges, rates = well.schedule
-    if rates.size < _MANY or rates.min() < 0 < rates.max():
-        return well
-    changes, kept = np.unique(well.changes), []
-    for stretch in np.split(changes, np.flatnonzero(np.diff(changes) >= _SHORT) + 1):
-        if stretch.size > _MANY:
-            span = np.ptp(stretch)
-            ends = span / _WIDENING ** np.arange(1, np.log(span / _FIRST_WINDOW) / np.log(_WIDENING) + 1)
-            stretch = np.unique(stretch[[0, *np.searchsorted(stretch, stretch[0] + ends - 1e-9), -1]])
-        kept += stretch.tolist()
-    if len(kept) == changes.size:
-        return well
-    totals = np.interp(kept, edges, np.cumsum(np.append(0, rates * np.diff(edges))))
-    return replace(well, start=kept[0], rate=np.diff(totals) / np.diff(kept), years=np.diff(kept))
-
-
-def timeline(wells: Sequence[Well]) -> np.ndarray:
-    """The changes of rate, and ever longer steps after each."""
-    changes = np.unique([0, *(year for well in wells for year in well.changes)])
-    later = changes[:, None] + np.append(0, _LAGS)
-    return later[later < np.append(changes[1:], np.inf)[:, None]]
+from belkit.flow.sources import Sources, timeline
 
 
 class Ripple:
-    """The overpressure from the difference between wells and their averaged selves. It is `weights` @ `maps`."""
+    """The overpressure from the difference between wells and their averaged selves, as weights on a few `maps`."""
 
-    def __init__(
-        self,
-        wells: Sequence[tuple[Well, Well]],
-        sources: np.ndarray,
-        s: State,
-        equation: Equation,
-        solver: Callable[[float], Callable[[np.ndarray], None]],
-    ) -> None:
-        """sources: (wells, cells) shares. solver: for a weight of storage in the matrix, what solves it in place."""
-        fastest = 2 * np.max(sources @ equation.conductance.sum(axis=0) / (sources @ s.storage + 1e-30))
+    def __init__(self, sources: Sources, s: State, equation: Equation, factor: pressure.Factor) -> None:
+        self._sources, self._state, self._equation = sources, s, equation
+        shares = np.array([sources.on_cells(row) for row in np.eye(len(sources.wells))[sources.quick]])
+        # The maps are each well's responses at three speeds: from a slow one, in 1/year, to that of its own cell.
+        fastest = 2 * np.max(shares @ equation.conductance.sum(axis=0) / (shares @ s.storage + 1e-30))
         maps = []
         for rate in np.geomspace(0.3, np.clip(fastest, 10, 1e6), 3):
-            solve = solver(rate)
-            for source in sources.copy():
+            pressure.factorise(factor, int(s.strides[1]), equation.conductance, rate * s.storage)
+            for response in shares.copy():
                 for _ in range(3):
-                    solve(source)
-                    maps.append(source / (np.linalg.norm(source) + 1e-300))
-                    source = s.storage * maps[-1]
+                    pressure.substitute(factor, response)
+                    maps.append(response / (np.linalg.norm(response) + 1e-300))
+                    response = s.storage * maps[-1]
         sizes, mixes = np.linalg.eigh(np.array(maps) @ np.transpose(maps))
         self.maps = (mixes[:, sizes > 1e-11] / np.sqrt(sizes[sizes > 1e-11])).T @ maps
         # The matrix is a sum of squares of these: the differences across faces, and the values in cells.
@@ -76,48 +37,51 @@ class Ripple:
         )
         self._coefficients = [np.zeros(1), np.zeros(1)]
         self._matrices = np.zeros((2, len(self.maps), len(self.maps)))
-        self._project(equation, s.storage)
-        self._wells, self._sources = wells, sources @ self.maps.T
-        self._timeline = timeline([well for well, _ in wells])
+        self._project()
+        self._inflows = shares @ self.maps.T
+        self._timeline = timeline([sources.wells[number] for number in sources.quick])
         self._times, self._weights = [np.zeros(1)], [np.zeros((1, len(self.maps)))]
 
-    def foresee(self, stop: float, volumes: np.ndarray) -> np.ndarray:
-        """Its mean over the coming step, were the matrix to stay as it is. `volumes` are the wells' m3 for a Mt."""
-        times, weights = self._follow(stop, volumes, self._matrices)
+    def foresee(self, stop: float) -> np.ndarray:
+        """Its mean over the coming step, were the matrix to stay as it is."""
+        times, weights = self._follow(stop, self._matrices)
         return np.diff(times) @ weights[1:] / np.ptp(times) @ self.maps
 
-    def advance(self, stop: float, volumes: np.ndarray, equation: Equation, storage: np.ndarray) -> None:
+    def advance(self, stop: float) -> None:
         """Cross that step, now that the matrix at its end is known."""
         before = self._matrices.copy()
-        self._project(equation, storage)
-        times, weights = self._follow(stop, volumes, (before + self._matrices) / 2)
+        self._project()
+        times, weights = self._follow(stop, (before + self._matrices) / 2)
         self._times.append(times)
         self._weights.append(weights)
 
-    def _project(self, equation: Equation, storage: np.ndarray) -> None:
+    def _project(self) -> None:
         """Bring the maps' matrices of flow and of storage up to date. They change only where CO2 is."""
-        for which, now in enumerate([np.append(equation.conductance, equation.drain), storage.copy()]):
+        flow = np.append(self._equation.conductance, self._equation.drain)
+        for which, now in enumerate([flow, self._state.storage.copy()]):
             change, self._coefficients[which] = now - self._coefficients[which], now
             changed = np.flatnonzero(change != 0)
             terms = self._terms[-now.size :][changed]
             self._matrices[which] += terms.T * change[changed] @ terms
 
-    def _follow(
-        self, stop: float, volumes: np.ndarray, matrices: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        start, (flow, storage) = self._times[-1][-1], matrices
+    def _follow(self, stop: float, matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The years from the last step's end to this one, and the weights (years, maps), exact between changes."""
+        start, (flow, storage), sources = self._times[-1][-1], matrices, self._sources
         first, last = np.searchsorted(self._timeline, [np.nextafter(start, np.inf), stop])
         times = np.concatenate([[start], self._timeline[first:last], [stop]])
         steps, middles = np.diff(times), (times[1:] + times[:-1]) / 2
-        rates = np.array([well.rate_at(middles) - mean.rate_at(middles) for well, mean in self._wells])
+        flows = [
+            (sources.wells[each].rate_at(middles) - sources.averaged[each].rate_at(middles))
+            * sources.volumes(each).sum()
+            for each in sources.quick
+        ]
         # Each mode obeys slowness x da/dt + (1 - slowness) a = source, which covers closed and rigid aquifers.
         root = np.linalg.inv(np.linalg.cholesky(flow + storage))
         slowness, modes = np.linalg.eigh(root @ storage @ root.T)
         slowness, modes = slowness.clip(1e-12, 1 - 1e-12), root.T @ modes
         gains = -np.expm1(-steps[:, None] * (1 / slowness - 1))
-        amplitudes = (
-            np.vstack([self._weights[-1][-1] @ (flow + storage), rates.T * volumes @ self._sources]) @ modes
-        )
+        initial = self._weights[-1][-1] @ (flow + storage)
+        amplitudes = np.vstack([initial, np.transpose(flows) @ self._inflows]) @ modes
         amplitudes[1:] *= gains / (1 - slowness)
         _accumulate(amplitudes, gains)
         return times, amplitudes @ modes.T
@@ -132,7 +96,7 @@ class Ripple:
 
     def turns(self) -> np.ndarray:
         """The last step's years in which a well's cell turns at a high or low not passed before it, or after."""
-        own = self._weights[-1] @ self._sources.T
+        own = self._weights[-1] @ self._inflows.T
         own = np.hstack([own, -own])
         record = (own == np.maximum.accumulate(own)) | (own == np.maximum.accumulate(own[::-1])[::-1])
         turning = record[1:-1] & (own[1:-1] > np.maximum(own[2:], own[:-2]))

@@ -13,7 +13,8 @@ from belkit.flow.bores import Probes
 from belkit.flow.leaks import Leaks
 from belkit.flow.model import INVENTORY, Aquifer, AquiferAbove, Fluids, Well
 from belkit.flow.ripple import between
-from belkit.flow.solver import KG_PER_MT, Moment, Solver
+from belkit.flow.solver import Moment, Solver
+from belkit.flow.sources import KG_PER_MT
 
 Points = Sequence[Sequence[float]] | np.ndarray
 
@@ -140,7 +141,7 @@ def follow(
     solver = Solver(aquifer, wells, fluids, order, int(refine))
     mesh, (initial, margin) = solver.mesh, aquifer.pressures(fluids.brine_density)
     probes = Probes(solver, fluids, wells, np.reshape(gauges, (-1, 2)))
-    stocks, leaks = _Stocks(solver, years.size), Leaks(aquifer, fluids)
+    stocks, leaks = _Stocks(solver, years.size), Leaks(aquifer, fluids, solver.state)
     maps = review.SoFar(mesh, solver.state, years.size) if so_far else None
     extremes, peaks, overpressure = np.full(3, -np.inf), np.empty((3, years.size)), []
     index = 0

@@ -1,8 +1,7 @@
 """Time stepping: transport across each step with an extrapolated total flux, then pressure at its end."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import partial
+from collections.abc import Generator, Iterator, Sequence
 from itertools import pairwise
 from math import ceil
 from typing import NamedTuple
@@ -11,13 +10,13 @@ import numpy as np
 
 from belkit.flow import flux, pressure, transport
 from belkit.flow.columns import CHANGING, State, compress
+from belkit.flow.compiler import compiled
 from belkit.flow.medium import fill_with_brine
 from belkit.flow.mesh import build_mesh
 from belkit.flow.model import Aquifer, Fluids, Well
-from belkit.flow.ripple import Ripple, averaged
+from belkit.flow.ripple import Ripple
+from belkit.flow.sources import Sources
 from belkit.flow.traps import spill_depths
-
-KG_PER_MT = 1e9
 
 # Steps are sized so that the total flux's change shifts this share of the CO2's motion. To that motion is added
 # that of this share of the CO2 crossing the plume in the time so far, or a plume at rest would take short steps.
@@ -44,22 +43,13 @@ class Moment(NamedTuple):
     reported: bool = False
 
 
-class Source(NamedTuple):
-    """A well, the same with its quick changes averaged out, and its cells with their shares."""
-
-    well: Well
-    mean: Well
-    cells: np.ndarray
-    shares: np.ndarray
-
-
 class Field(NamedTuple):
     """The overpressure and total flux at the end of a step, and how they were changing."""
 
     pressure: np.ndarray
     trend: np.ndarray
     flux: np.ndarray
-    curvature: np.ndarray | float = 0.0  # half the trend's own trend
+    curvature: np.ndarray | None = None  # half the trend's own trend
     flux_trend: np.ndarray | float = 0.0
 
 
@@ -72,7 +62,7 @@ class Step(NamedTuple):
     rate: float  # the weight of storage in the pressure's matrix, in 1/year
     parts: list[float]  # the lengths of the pressure's steps
     from_rest: bool = False  # the first since a well's rate changed, so earlier trends say nothing
-    correction: np.ndarray | float = 0.0  # for a `rate` that is not the one for this length
+    correction: np.ndarray | None = None  # for a `rate` that is not the one for this length
     change: np.ndarray | None = None  # of `carrying` since the last step, before it was damped
     damping: float = 1.0
     span: float = 0.0  # from the start of the last of the pressure's steps before it
@@ -90,11 +80,9 @@ class Solver:
         self.state = s
         self.trap_height = spill_depths(mesh)[0] - mesh.depth
         self._solved = mesh.surround.solved.ravel()
-        self.averaged, self._wells = [averaged(well) for well in wells], []
-        for well, mean in zip(wells, self.averaged, strict=True):
-            cells, shares = mesh.cells_at(well.x, well.y)
-            self._wells.append(Source(well, mean, mesh.sites[cells], shares))
-            closed = np.isinf(self.trap_height[cells]).any() and not s.storage.any()
+        self.sources = Sources(mesh, s, wells)
+        for well in wells if not s.storage.any() else ():
+            closed = np.isinf(self.trap_height[mesh.cells_at(well.x, well.y)[0]]).any()
             if closed and not s.legacy_wells["transmissibility"].any():
                 raise ValueError(
                     f"The aquifer around the well at x={well.x:.10g}, y={well.y:.10g} is fully closed, and its rock "
@@ -107,27 +95,24 @@ class Solver:
         self._equation = flux.Equation(s.transmissibility * s.brine[0], drift, co2_share, source, drain)
         self._field = Field(at_rest, at_rest, total)
         self._reported = s._replace(**{name: getattr(s, name).copy() for name in CHANGING})
-        self._rates = np.zeros(len(wells))  # the means, in Mt a year
-        self._rippling = [number for number, each in enumerate(self._wells) if each.mean is not each.well]
-        self.ripple = self._prepare_ripple() if self._rippling else None
+        self.ripple = Ripple(self.sources, s, self._equation, self._factor) if self.sources.quick else None
 
     def run(self, years: np.ndarray) -> Iterator[Moment]:
         """Yield these rising years and the ends of the steps up to them, in order. No step depends on the years."""
         yield Moment(0.0, self._field.pressure, self.state)
         if years[0] == 0:
             yield Moment(0.0, self._field.pressure, self.state, reported=True)
-        changes = {year for well in self.averaged for year in well.changes}
+        changes = {year for well in self.sources.averaged for year in well.changes}
         length = 1.0
         for start, end in pairwise(sorted({0.0, np.inf} | changes)):
             if start >= years[-1]:
                 return
-            jump, longest = self._set_rates(start)
-            step = self._first_step(
-                start, _next_stop(start, end, min(length / max(4 * jump, 1), longest)), jump
-            )
+            jump, longest = self.sources.turn(start)
+            length = min(length / max(4 * jump, 1), longest)
+            step = self._first_step(start, _next_stop(start, end, length), jump)
             while True:
                 error = yield from self._take(step, years)
-                length = (step.stop - step.start) * np.clip(error**-0.5, 0.5, _MAX_GROWTH)
+                length = (step.stop - step.start) * min(max(error**-0.5, 0.5), _MAX_GROWTH)
                 length = max(length, _LEAST_STEP * (step.stop - start))
                 if step.stop >= min(end, years[-1]):
                     break
@@ -153,7 +138,7 @@ class Solver:
         exact = 1 / length + 1 / span
         # The rate is in the matrix, so the last one serves if it is near. The correction keeps the order.
         rate = last.rate if 0.8 < last.rate / exact < 1.85 else exact
-        correction = (rate - exact) * length * span * field.curvature
+        correction = None if field.curvature is None else (rate - exact) * length * span * field.curvature
         change = field.flux + field.flux_trend * (length / 2) - last.carrying
         damping = 1.0 if last.change is None else _damp(last.damping, change, last.change)
         carrying = last.carrying + damping * change
@@ -162,35 +147,45 @@ class Solver:
     def _take(self, step: Step, years: np.ndarray) -> Generator[Moment, None, float]:
         """Move the CO2, then solve for the pressure. Returns the step's error, as a share of what is allowed."""
         before, length = self._field, step.stop - step.start
-        reports = years[(step.start < years) & (years <= step.stop)]
-        carrying, swing, start_mass = step.carrying, np.zeros(1), self.state.mass.copy()
-        if self.ripple:
-            swing = self.ripple.foresee(step.stop, self._ripple_volumes())
-            carrying = carrying + self._equation.flux(swing, self.state.strides) - self._equation.drift
-        self._compress(before.pressure + before.trend * (length / 2) + swing)
-        snapshots = self._transport(step, carrying, reports)
         expected = before.pressure + before.trend * length
-        self._compress(expected + swing)
+        snapshots = self._transport(step, expected, years[(step.start < years) & (years <= step.stop)])
         motion = flux.linearise(self.state, step.carrying, before.pressure, self._equation)
         pressures, trend = self._march(step.rate, step.parts, step.correction)
         if self.ripple:
-            self.ripple.advance(step.stop, self._ripple_volumes(), self._equation, self.state.storage)
-        yield from self._moments(step, pressures, dict(zip(reports, snapshots, strict=True)), start_mass)
+            self.ripple.advance(step.stop)
+        yield from self._moments(step, pressures, snapshots)
 
         reached = pressures[-1]
         total = self._equation.flux(reached, self.state.strides)
-        curvature = 0.0 if step.from_rest else (trend - before.trend) / step.span
-        self._field = Field(reached, trend, total, curvature, (total - before.flux) / length)
-        self._highest = np.maximum(self._highest, np.abs(reached))
-        bent = self._bend(trend * length / 4 if step.from_rest else (reached - expected) / 8)
-        return max(self._shift(total - before.flux, motion, step.stop), bent, 1e-30)
+        curvature = None if step.from_rest else (trend - before.trend) / step.span
+        change = total - before.flux
+        self._field = Field(reached, trend, total, curvature, change / length)
+        bent = self._bend(reached, trend * (length / 4) if step.from_rest else (reached - expected) / 8)
+        return max(self._shift(change, motion, step.stop), bent, 1e-30)
+
+    def _transport(self, step: Step, expected: np.ndarray, reports: np.ndarray) -> dict[float, np.ndarray]:
+        """Move the CO2 across a step, to the overpressure expected at its end. Returns a snapshot for each report."""
+        s, start, stop, carrying = self.state, step.start, step.stop, step.carrying
+        middle = (self._field.pressure + expected) / 2
+        if self.ripple:
+            swing = self.ripple.foresee(stop)
+            carrying = carrying + self._equation.flux(swing, s.strides) - self._equation.drift
+            middle, expected = middle + swing, expected + swing
+            masses = np.array([s.mass, s.dissolved])
+        self.sources.inject(start, stop)
+        self._compress(middle)
+        snapshots = np.zeros((reports.size, 3, s.mass.size))
+        longest = max((stop - start) / _SUBSTEPS, _INSTANT * stop)
+        self._runs = transport.advance(
+            s, self._work, carrying, start, stop, longest, reports, snapshots, self.mesh.refine
+        )
+        self._compress(expected)
+        for year, snapshot in zip(reports if self.ripple else (), snapshots, strict=False):
+            self.sources.catch_up(snapshot[::2], masses, start, year, stop)
+        return dict(zip(reports, snapshots, strict=True))
 
     def _moments(
-        self,
-        step: Step,
-        pressures: list[np.ndarray],
-        snapshots: dict[float, np.ndarray],
-        start_mass: np.ndarray,
+        self, step: Step, pressures: list[np.ndarray], snapshots: dict[float, np.ndarray]
     ) -> Iterator[Moment]:
         """What has happened in a step that has these pressures after each of its parts, in order."""
         pressures, ripple = [self._field.pressure, *pressures], self.ripple
@@ -200,10 +195,11 @@ class Solver:
             pressures.append(pressures[-1])
         # Just after a change of rates, the pressure is too curved to interpolate.
         settled = times[:3][-1] if step.from_rest else step.start
-        unreported = times[1:-1] + [year for year in (ripple.turns() if ripple else ()) if year > settled]
-        for year, reported in sorted(
-            [(year, False) for year in unreported] + [(year, True) for year in snapshots]
-        ):
+        # The first of several parts is Euler's, and less exact than the rest.
+        unreported = times[2:-1] if self._compressible else times[1:-1]
+        unreported += [year for year in ripple.turns() if year > settled] if ripple else []
+        events = [(year, False) for year in unreported] + [(year, True) for year in snapshots]
+        for year, reported in sorted(events):
             end = bisect_left(times, year)
             found, early = pressures[end], (times[end] - year) / (times[end] - times[end - 1])
             if early and year < settled:
@@ -211,91 +207,17 @@ class Solver:
             elif early:
                 found = found + early * (pressures[end - 1] - found)
             found = found + ripple.at(year) if ripple else found
-            state = self._report(step, year, snapshots[year], found, start_mass) if reported else None
+            state = self._report(snapshots[year], found, step.carrying) if reported else None
             yield Moment(year, found, state, reported)
         yield Moment(step.stop, pressures[-1] + ripple.at(step.stop) if ripple else pressures[-1], self.state)
 
-    def _set_rates(self, now: float) -> tuple[float, float]:
-        """Turn the wells up or down. Returns the relative change, and a step short enough for those that start."""
-        s, before = self.state, self._rates
-        self._rates = np.array([well.rate_at(now) for well in self.averaged])
-        old, new = self._on_cells(before), self._on_cells(self._rates)
-        jumps = np.abs(new - old) / (np.maximum(np.abs(new), np.abs(old)) + 1e-30)
-        injection = KG_PER_MT * self._on_cells(self._rates.clip(0))
-        starts = (injection > 0) & (self._on_cells(before.clip(0)) == 0)
-        ratio = np.maximum(s.co2_mobility[starts] / s.brine_mobility[starts], 1)
-        filling = np.min(
-            s.capacity[starts] * s.thickness[starts] / (injection[starts] * ratio), initial=np.inf
-        )
-        return 1 if self.ripple else min(jumps.max(), 1), 0.25 * filling
-
-    def _on_cells(self, values: np.ndarray) -> np.ndarray:
-        """A value for each well, shared among its cells."""
-        grid = np.zeros(self.state.mass.size)
-        for source, value in zip(self._wells, values, strict=True):
-            grid[source.cells] += value * source.shares
-        return grid
-
-    def _volumes(self, source: Source, rate: float) -> np.ndarray:
-        """The m3 in each of a well's cells for a Mt. A producer fades as CO2 fills the last tenth of its cell."""
-        s, cells, kg = self.state, source.cells, KG_PER_MT * source.shares
-        if rate < 0:
-            return kg * np.minimum(10 * (1 - s.h[cells] / s.thickness[cells]), 1) / s.brine_density
-        return kg / s.density[cells]
-
-    def _ripple_volumes(self) -> np.ndarray:
-        return np.array(
-            [self._volumes(self._wells[each], self._rates[each]).sum() for each in self._rippling]
-        )
-
-    def _prepare_ripple(self) -> Ripple:
-        s, conductance = self.state, self._equation.conductance
-
-        def solver(rate: float) -> Callable[[np.ndarray], None]:
-            pressure.factorise(self._factor, int(s.strides[1]), conductance, rate * s.storage)
-            return partial(pressure.substitute, self._factor)
-
-        sources = np.array([self._on_cells(np.arange(len(self._wells)) == each) for each in self._rippling])
-        wells = [self._wells[number][:2] for number in self._rippling]
-        return Ripple(wells, sources, s, self._equation, solver)
-
-    def _transport(self, step: Step, carrying: np.ndarray, reports: np.ndarray) -> np.ndarray:
-        """Move the CO2 across a step, at each well's mean rate over it."""
-        start, stop, rates = step.start, step.stop, self._rates.clip(0)
-        for number in self._rippling:
-            rates[number] = np.ptp(self._wells[number].well.injected(np.array([start, stop]))) / (
-                stop - start
-            )
-        self.state.injection[:] = self._on_cells(KG_PER_MT * rates)
-        snapshots = np.zeros((reports.size, 3, self.state.mass.size))
-        longest = max((stop - start) / _SUBSTEPS, _INSTANT * stop)
-        self._runs = transport.advance(
-            self.state, self._work, carrying, start, stop, longest, reports, snapshots, self.mesh.refine
-        )
-        return snapshots
-
-    def _report(
-        self, step: Step, year: float, snapshot: np.ndarray, overpressure: np.ndarray, start_mass: np.ndarray
-    ) -> State:
+    def _report(self, snapshot: np.ndarray, overpressure: np.ndarray, carrying: np.ndarray) -> State:
         """The state in a year within the step. It lasts until the next is asked for."""
         mass, h_max, dissolved = np.maximum(snapshot, 0, out=snapshot)
         s = self._reported._replace(mass=mass, h_max=h_max, dissolved=dissolved)
         s.h[:], s.capacity[:], s.buoyancy[:] = 0, self.state.capacity, self.state.buoyancy
-        if self.ripple:
-            # CO2 went in at an even pace. What is early or late by this year belongs where the plume has grown.
-            times = np.array([step.start, year, step.stop])
-            first, true, last = np.sum(
-                [self._wells[each].well.injected(times) for each in self._rippling], axis=0
-            )
-            late, held = (
-                KG_PER_MT * (true - np.interp(year, times[::2], [first, last])),
-                s.mass * (s.pore_area > 0),
-            )
-            grown = np.maximum(held - start_mass, 0)
-            grown += held * max(abs(late) - grown.sum(), 0) / (held.sum() + 1e-300)
-            s.mass[:] = np.maximum(s.mass + late * grown / (grown.sum() + 1e-300), 0)
         compress(s, _with_co2(s), overpressure)
-        transport.pass_on(s, self._work, self._runs, step.carrying)
+        transport.pass_on(s, self._work, self._runs, carrying)
         return s
 
     def _compress(self, overpressure: np.ndarray) -> None:
@@ -305,7 +227,7 @@ class Solver:
             compress(self.state, _with_co2(self.state), overpressure)
 
     def _march(
-        self, rate: float, steps: list[float], correction: np.ndarray | float = 0.0
+        self, rate: float, steps: list[float], correction: np.ndarray | None = None
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """Overpressure after each of these implicit steps, all with one matrix, and its last trend.
 
@@ -313,14 +235,13 @@ class Solver:
         """
         s, found, trend = self.state, [self._field.pressure], self._field.trend
         source = self._equation.source * self._solved
-        for well, mean in zip(self._wells, self._rates, strict=True):
-            source[well.cells] += mean * self._volumes(well, mean)
+        self.sources.add_flows(source)
         diagonal = rate * s.storage + self._equation.drain
         pressure.factorise(self._factor, int(s.strides[1]), self._equation.conductance, diagonal)
         for step in steps if self._compressible else [sum(steps)]:
             before, reached = found[-1], source.copy()
             if self._compressible:
-                reached += s.storage * (rate * before + (rate * step - 1) * trend + correction)
+                _add_storage(reached, s.storage, rate, before, rate * step - 1, trend, correction)
             pressure.substitute(self._factor, reached)
             trend = (reached - before) / step
             found.append(reached)
@@ -332,12 +253,27 @@ class Solver:
         allowed = _FLUX_CHANGE * (motion + _AT_REST * volume * transport.plume_width(self.state) / now)
         return np.vdot(self._equation.co2_share, np.abs(change)) / (allowed + 1e-30)
 
-    def _bend(self, departure: np.ndarray) -> float:
+    def _bend(self, reached: np.ndarray, departure: np.ndarray) -> float:
         """The pressure's departure from a straight line, over what a step may."""
-        highest = self._highest.max()
-        allowed = _PRESSURE_BEND * (self._highest + _OF_HIGHEST * highest)
+        highest = np.maximum(self._highest, np.abs(reached), out=self._highest).max()
         slack = _OF_HEAD * max(self.state.head.max() - _OF_HIGHEST * highest, 0)
-        return (np.abs(departure) / (allowed + (slack + 1e-30))).max()
+        allowed = self._highest + (_OF_HIGHEST * highest + (slack + 1e-30) / _PRESSURE_BEND)
+        return (np.abs(departure) / allowed).max() / _PRESSURE_BEND
+
+
+@compiled
+def _add_storage(
+    source: np.ndarray,
+    storage: np.ndarray,
+    rate: float,
+    before: np.ndarray,
+    weight: float,
+    trend: np.ndarray,
+    correction: np.ndarray | None,
+) -> None:
+    for cell in range(len(source)):
+        extra = 0.0 if correction is None else correction[cell]
+        source[cell] += storage[cell] * (rate * before[cell] + weight * trend[cell] + extra)
 
 
 def _next_stop(now: float, end: float, wanted: float) -> float:

@@ -21,6 +21,7 @@ from belkit.grids import as_map
 pytestmark = pytest.mark.filterwarnings("ignore:The fracture limit", "ignore:Production draws")
 
 
+@pytest.mark.slow
 def test_injection_into_a_flat_aquifer_follows_the_similarity_solution():
     # Nordbotten and Celia (2006), without gravity: h/H = (sqrt(2 M / chi) - 1) / (M - 1).
     fluids = rigid(co2_density=1019.99, co2_viscosity=2e-4)
@@ -149,6 +150,12 @@ def awkward_sites(draw):
     return bk.Aquifer(top.where(~holes), *rock, compressibility=0, open_holes=True), well, fluids
 
 
+def bearable(aquifer, x, y):
+    """A rate that keeps a well's cell below about 100 MPa even if it is sealed. At GPa, steps get very short."""
+    pores = (aquifer.thickness * aquifer.porosity).values[aquifer.locate(x, y)] * np.prod(aquifer.spacing)
+    return 0.3 * pores * 700 / 1e9 / 30
+
+
 @st.composite
 def real_sites(draw):
     """The arguments of `simulate` for an awkward site, with any of the physics of real ones."""
@@ -173,13 +180,18 @@ def real_sites(draw):
         entry_pressure=draw(st.sampled_from([0, 2e3, 1e5])),
         pore_size_index=draw(st.sampled_from([0.5, 1, 2])),
     )
-    wells = [replace(well, rate=well.rate / 10)]
+    wells = [replace(well, rate=min(well.rate / 10, bearable(aquifer, well.x, well.y)))]
     if draw(st.booleans()):
-        wells.append(bk.Well(*places[-1], [-well.rate / 10, 0, 0.01], [10, 5, 5]))
+        wells.append(
+            bk.Well(*places[-1], bearable(aquifer, *places[-1]) * np.array([-1, 0, 0.5]), [10, 5, 5])
+        )
+    if draw(st.booleans()):
+        wells[0] = replace(wells[0], rate=wells[0].rate * rng.random(20).round(1), years=rng.random(20) / 2)
     settings = {"order": draw(st.integers(1, 2)), "refine": draw(st.sampled_from([1, 1, 2]))}
     return {"aquifer": aquifer, "wells": wells, "fluids": fluids, **settings}
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(awkward_sites())
 def test_mass_balances_and_the_plume_stays_in_bounds(site):
@@ -200,6 +212,7 @@ def test_mass_balances_and_the_plume_stays_in_bounds(site):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(real_sites())
 def test_mass_balances_with_all_the_physics(site):
@@ -221,6 +234,7 @@ def test_mass_balances_with_all_the_physics(site):
     assert not (site["aquifer"].closed and stock["leaked"].any())
 
 
+@pytest.mark.slow
 @given(real_sites())
 def test_report_times_do_not_change_the_result(site):
     few, many = (bk.simulate(**site, times=times) for times in ([7, 30], [0, 0.3, 6.9, 7, 20, 30, 50]))
@@ -317,6 +331,7 @@ def test_elevations_are_read_as_depths():
     assert (bk.Aquifer(grid(lambda x, y: -800, 3, 3), 10, 0.2, 100).top == 800).all()
 
 
+@pytest.mark.slow
 def test_the_co2_table_follows_coolprop_on_both_sides_of_the_vapour_line():
     from CoolProp.CoolProp import PropsSI
 

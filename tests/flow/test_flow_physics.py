@@ -223,6 +223,7 @@ def test_second_order_keeps_a_front_sharper():
     assert ahead[1] < 0.1 * ahead[0]
 
 
+@pytest.mark.slow
 def test_a_ridge_at_45_degrees_leaks_as_one_along_the_grid():
     leaked = []
     for angle in (0, np.pi / 4):
@@ -260,6 +261,7 @@ def test_refinement_follows_a_smooth_top_and_keeps_the_pore_volume():
     np.testing.assert_allclose(mesh.to_map_cells(fine), thickness)
 
 
+@pytest.mark.slow
 def test_the_simulator_imports_where_no_cache_can_be_written(tmp_path):
     package = shutil.copytree(
         Path(bk.__file__).parent, tmp_path / "belkit", ignore=shutil.ignore_patterns("__pycache__")
