@@ -1,5 +1,6 @@
 """Time stepping: transport across each step with an extrapolated total flux, then pressure at its end."""
 
+from bisect import bisect_left
 from collections.abc import Generator, Iterator, Sequence
 from itertools import pairwise
 from math import ceil
@@ -9,12 +10,13 @@ import numpy as np
 
 from belkit.flow import flux, pressure, transport
 from belkit.flow.columns import CHANGING, State, compress
+from belkit.flow.compiler import compiled
 from belkit.flow.medium import fill_with_brine
 from belkit.flow.mesh import build_mesh
 from belkit.flow.model import Aquifer, Fluids, Well
+from belkit.flow.ripple import Ripple
+from belkit.flow.sources import Sources
 from belkit.flow.traps import spill_depths
-
-KG_PER_MT = 1e9
 
 # Steps are sized so that the total flux's change shifts this share of the CO2's motion. To that motion is added
 # that of this share of the CO2 crossing the plume in the time so far, or a plume at rest would take short steps.
@@ -47,7 +49,7 @@ class Field(NamedTuple):
     pressure: np.ndarray
     trend: np.ndarray
     flux: np.ndarray
-    curvature: np.ndarray | float = 0.0  # half the trend's own trend
+    curvature: np.ndarray | None = None  # half the trend's own trend
     flux_trend: np.ndarray | float = 0.0
 
 
@@ -60,7 +62,7 @@ class Step(NamedTuple):
     rate: float  # the weight of storage in the pressure's matrix, in 1/year
     parts: list[float]  # the lengths of the pressure's steps
     from_rest: bool = False  # the first since a well's rate changed, so earlier trends say nothing
-    correction: np.ndarray | float = 0.0  # for a `rate` that is not the one for this length
+    correction: np.ndarray | None = None  # for a `rate` that is not the one for this length
     change: np.ndarray | None = None  # of `carrying` since the last step, before it was damped
     damping: float = 1.0
     span: float = 0.0  # from the start of the last of the pressure's steps before it
@@ -78,11 +80,9 @@ class Solver:
         self.state = s
         self.trap_height = spill_depths(mesh)[0] - mesh.depth
         self._solved = mesh.surround.solved.ravel()
-        self._wells = []
-        for well in wells:
-            cells, shares = mesh.cells_at(well.x, well.y)
-            self._wells.append((well, mesh.sites[cells], shares))
-            closed = np.isinf(self.trap_height[cells]).any() and not s.storage.any()
+        self.sources = Sources(mesh, s, wells)
+        for well in wells if not s.storage.any() else ():
+            closed = np.isinf(self.trap_height[mesh.cells_at(well.x, well.y)[0]]).any()
             if closed and not s.legacy_wells["transmissibility"].any():
                 raise ValueError(
                     f"The aquifer around the well at x={well.x:.10g}, y={well.y:.10g} is fully closed, and its rock "
@@ -91,27 +91,28 @@ class Solver:
         self._compressible = bool(s.storage.any() or s.compressibility.any())
         self._work, self._factor = transport.Work.empty(s.mass.size), pressure.plan(mesh.surround.solved)
         total, drift, co2_share = np.zeros((3, 2, s.mass.size))
-        self._rates, self._highest, source, drain, at_rest = np.zeros((5, s.mass.size))
+        self._highest, source, drain, at_rest = np.zeros((4, s.mass.size))
         self._equation = flux.Equation(s.transmissibility * s.brine[0], drift, co2_share, source, drain)
         self._field = Field(at_rest, at_rest, total)
+        self._reported = s._replace(**{name: getattr(s, name).copy() for name in CHANGING})
+        self.ripple = Ripple(self.sources, s, self._equation, self._factor) if self.sources.quick else None
 
     def run(self, years: np.ndarray) -> Iterator[Moment]:
         """Yield these rising years and the ends of the steps up to them, in order. No step depends on the years."""
         yield Moment(0.0, self._field.pressure, self.state)
         if years[0] == 0:
             yield Moment(0.0, self._field.pressure, self.state, reported=True)
-        changes = {year for well, _, _ in self._wells for year in well.changes}
+        changes = {year for well in self.sources.averaged for year in well.changes}
         length = 1.0
         for start, end in pairwise(sorted({0.0, np.inf} | changes)):
             if start >= years[-1]:
                 return
-            jump, longest = self._set_rates(start)
-            step = self._first_step(
-                start, _next_stop(start, end, min(length / max(4 * jump, 1), longest)), jump
-            )
+            jump, longest = self.sources.turn(start)
+            length = min(length / max(4 * jump, 1), longest)
+            step = self._first_step(start, _next_stop(start, end, length), jump)
             while True:
                 error = yield from self._take(step, years)
-                length = (step.stop - step.start) * np.clip(error**-0.5, 0.5, _MAX_GROWTH)
+                length = (step.stop - step.start) * min(max(error**-0.5, 0.5), _MAX_GROWTH)
                 length = max(length, _LEAST_STEP * (step.stop - start))
                 if step.stop >= min(end, years[-1]):
                     break
@@ -137,7 +138,7 @@ class Solver:
         exact = 1 / length + 1 / span
         # The rate is in the matrix, so the last one serves if it is near. The correction keeps the order.
         rate = last.rate if 0.8 < last.rate / exact < 1.85 else exact
-        correction = (rate - exact) * length * span * field.curvature
+        correction = None if field.curvature is None else (rate - exact) * length * span * field.curvature
         change = field.flux + field.flux_trend * (length / 2) - last.carrying
         damping = 1.0 if last.change is None else _damp(last.damping, change, last.change)
         carrying = last.carrying + damping * change
@@ -146,60 +147,75 @@ class Solver:
     def _take(self, step: Step, years: np.ndarray) -> Generator[Moment, None, float]:
         """Move the CO2, then solve for the pressure. Returns the step's error, as a share of what is allowed."""
         before, length = self._field, step.stop - step.start
-        reports = years[(step.start < years) & (years <= step.stop)]
-        snapshots = self._transport(step, reports)
         expected = before.pressure + before.trend * length
-        self._compress(expected)
+        snapshots = self._transport(step, expected, years[(step.start < years) & (years <= step.stop)])
         motion = flux.linearise(self.state, step.carrying, before.pressure, self._equation)
-        (*within, reached), trend = self._march(step.rate, step.parts, step.correction)
+        pressures, trend = self._march(step.rate, step.parts, step.correction)
+        if self.ripple:
+            self.ripple.advance(step.stop)
+        yield from self._moments(step, pressures, snapshots)
 
-        for year, found in zip(step.start + np.cumsum(step.parts), within, strict=False):
-            yield Moment(year, found, None)
-        if step.from_rest and not self._compressible:
-            yield Moment(step.start + _INSTANT * length, reached, None)
-        for year, snapshot in zip(reports, snapshots, strict=True):
-            found = reached + (before.pressure - reached) * ((step.stop - year) / length)
-            if step.from_rest and year < step.stop:
-                found = self._march(*_from_rest(year - step.start, _START_STEPS))[0][-1]
-            yield Moment(year, found, self._report(snapshot, found, step.carrying), reported=True)
-        yield Moment(step.stop, reached, self.state)
-
+        reached = pressures[-1]
         total = self._equation.flux(reached, self.state.strides)
-        curvature = 0.0 if step.from_rest else (trend - before.trend) / step.span
-        self._field = Field(reached, trend, total, curvature, (total - before.flux) / length)
-        self._highest = np.maximum(self._highest, np.abs(reached))
-        bent = self._bend(trend * length / 4 if step.from_rest else (reached - expected) / 8)
-        return max(self._shift(total - before.flux, motion, step.stop), bent, 1e-30)
+        curvature = None if step.from_rest else (trend - before.trend) / step.span
+        change = total - before.flux
+        self._field = Field(reached, trend, total, curvature, change / length)
+        bent = self._bend(reached, trend * (length / 4) if step.from_rest else (reached - expected) / 8)
+        return max(self._shift(change, motion, step.stop), bent, 1e-30)
 
-    def _set_rates(self, now: float) -> tuple[float, float]:
-        """Turn the wells up or down. Returns the relative change, and a step short enough for those that start."""
-        s, before, self._rates = self.state, self._rates, np.zeros_like(self._rates)
-        injection = np.zeros_like(before)
-        for well, cells, shares in self._wells:
-            rate = KG_PER_MT * well.rate_at(now) * shares
-            self._rates[cells] += rate
-            injection[cells] += np.maximum(rate, 0)
-        new = (injection > 0) & (s.injection == 0)
-        s.injection[:] = injection
-        ratio = np.maximum(s.co2_mobility[new] / s.brine_mobility[new], 1)
-        filling = np.min(s.capacity[new] * s.thickness[new] / (injection[new] * ratio), initial=np.inf)
-        jumps = np.abs(self._rates - before) / (np.maximum(np.abs(self._rates), np.abs(before)) + 1e-30)
-        return min(jumps.max(), 1), 0.25 * filling
-
-    def _transport(self, step: Step, reports: np.ndarray) -> np.ndarray:
-        start, stop = step.start, step.stop
-        self._compress(self._field.pressure + self._field.trend * ((stop - start) / 2))
-        snapshots = np.zeros((reports.size, 3, self.state.mass.size))
+    def _transport(self, step: Step, expected: np.ndarray, reports: np.ndarray) -> dict[float, np.ndarray]:
+        """Move the CO2 across a step, to the overpressure expected at its end. Returns a snapshot for each report."""
+        s, start, stop, carrying = self.state, step.start, step.stop, step.carrying
+        middle = (self._field.pressure + expected) / 2
+        if self.ripple:
+            swing = self.ripple.foresee(stop)
+            carrying = carrying + self._equation.flux(swing, s.strides) - self._equation.drift
+            middle, expected = middle + swing, expected + swing
+            masses = np.array([s.mass, s.dissolved])
+        self.sources.inject(start, stop)
+        self._compress(middle)
+        snapshots = np.zeros((reports.size, 3, s.mass.size))
         longest = max((stop - start) / _SUBSTEPS, _INSTANT * stop)
         self._runs = transport.advance(
-            self.state, self._work, step.carrying, start, stop, longest, reports, snapshots, self.mesh.refine
+            s, self._work, carrying, start, stop, longest, reports, snapshots, self.mesh.refine
         )
-        return snapshots
+        self._compress(expected)
+        for year, snapshot in zip(reports if self.ripple else (), snapshots, strict=False):
+            self.sources.catch_up(snapshot[::2], masses, start, year, stop)
+        return dict(zip(reports, snapshots, strict=True))
+
+    def _moments(
+        self, step: Step, pressures: list[np.ndarray], snapshots: dict[float, np.ndarray]
+    ) -> Iterator[Moment]:
+        """What has happened in a step that has these pressures after each of its parts, in order."""
+        pressures, ripple = [self._field.pressure, *pressures], self.ripple
+        times = [step.start, *(step.start + np.cumsum(step.parts[:-1])), step.stop]
+        if step.from_rest and not self._compressible:  # The pressure jumps at once.
+            times = [step.start, step.start + _INSTANT * (step.stop - step.start), step.stop]
+            pressures.append(pressures[-1])
+        # Just after a change of rates, the pressure is too curved to interpolate.
+        settled = times[:3][-1] if step.from_rest else step.start
+        # The first of several parts is Euler's, and less exact than the rest.
+        unreported = times[2:-1] if self._compressible else times[1:-1]
+        unreported += [year for year in ripple.turns() if year > settled] if ripple else []
+        events = [(year, False) for year in unreported] + [(year, True) for year in snapshots]
+        for year, reported in sorted(events):
+            end = bisect_left(times, year)
+            found, early = pressures[end], (times[end] - year) / (times[end] - times[end - 1])
+            if early and year < settled:
+                found = self._march(*_from_rest(year - step.start, _START_STEPS))[0][-1]
+            elif early:
+                found = found + early * (pressures[end - 1] - found)
+            found = found + ripple.at(year) if ripple else found
+            state = self._report(snapshots[year], found, step.carrying) if reported else None
+            yield Moment(year, found, state, reported)
+        yield Moment(step.stop, pressures[-1] + ripple.at(step.stop) if ripple else pressures[-1], self.state)
 
     def _report(self, snapshot: np.ndarray, overpressure: np.ndarray, carrying: np.ndarray) -> State:
-        s = self.state._replace(**{name: getattr(self.state, name).copy() for name in CHANGING})
-        s.mass[:], s.h_max[:], s.dissolved[:] = np.maximum(snapshot, 0)
-        s.h[:] = 0
+        """The state in a year within the step. It lasts until the next is asked for."""
+        mass, h_max, dissolved = np.maximum(snapshot, 0, out=snapshot)
+        s = self._reported._replace(mass=mass, h_max=h_max, dissolved=dissolved)
+        s.h[:], s.capacity[:], s.buoyancy[:] = 0, self.state.capacity, self.state.buoyancy
         compress(s, _with_co2(s), overpressure)
         transport.pass_on(s, self._work, self._runs, carrying)
         return s
@@ -211,7 +227,7 @@ class Solver:
             compress(self.state, _with_co2(self.state), overpressure)
 
     def _march(
-        self, rate: float, steps: list[float], correction: np.ndarray | float = 0.0
+        self, rate: float, steps: list[float], correction: np.ndarray | None = None
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """Overpressure after each of these implicit steps, all with one matrix, and its last trend.
 
@@ -219,17 +235,13 @@ class Solver:
         """
         s, found, trend = self.state, [self._field.pressure], self._field.trend
         source = self._equation.source * self._solved
-        for cell in {cell for _, cells, _ in self._wells for cell in cells}:
-            # A producer fades as CO2 fills the last tenth of its cell, since it takes brine alone.
-            supply = min(10 * (1 - s.h[cell] / s.thickness[cell]), 1)
-            brine = supply * (self._rates[cell] - s.injection[cell]) / s.brine_density
-            source[cell] += s.injection[cell] / s.density[cell] + brine
+        self.sources.add_flows(source)
         diagonal = rate * s.storage + self._equation.drain
         pressure.factorise(self._factor, int(s.strides[1]), self._equation.conductance, diagonal)
         for step in steps if self._compressible else [sum(steps)]:
             before, reached = found[-1], source.copy()
             if self._compressible:
-                reached += s.storage * (rate * before + (rate * step - 1) * trend + correction)
+                _add_storage(reached, s.storage, rate, before, rate * step - 1, trend, correction)
             pressure.substitute(self._factor, reached)
             trend = (reached - before) / step
             found.append(reached)
@@ -241,12 +253,27 @@ class Solver:
         allowed = _FLUX_CHANGE * (motion + _AT_REST * volume * transport.plume_width(self.state) / now)
         return np.vdot(self._equation.co2_share, np.abs(change)) / (allowed + 1e-30)
 
-    def _bend(self, departure: np.ndarray) -> float:
+    def _bend(self, reached: np.ndarray, departure: np.ndarray) -> float:
         """The pressure's departure from a straight line, over what a step may."""
-        highest = self._highest.max()
-        allowed = _PRESSURE_BEND * (self._highest + _OF_HIGHEST * highest)
-        ripple = _OF_HEAD * max(self.state.head.max() - _OF_HIGHEST * highest, 0)
-        return (np.abs(departure) / (allowed + (ripple + 1e-30))).max()
+        highest = np.maximum(self._highest, np.abs(reached), out=self._highest).max()
+        slack = _OF_HEAD * max(self.state.head.max() - _OF_HIGHEST * highest, 0)
+        allowed = self._highest + (_OF_HIGHEST * highest + (slack + 1e-30) / _PRESSURE_BEND)
+        return (np.abs(departure) / allowed).max() / _PRESSURE_BEND
+
+
+@compiled
+def _add_storage(
+    source: np.ndarray,
+    storage: np.ndarray,
+    rate: float,
+    before: np.ndarray,
+    weight: float,
+    trend: np.ndarray,
+    correction: np.ndarray | None,
+) -> None:
+    for cell in range(len(source)):
+        extra = 0.0 if correction is None else correction[cell]
+        source[cell] += storage[cell] * (rate * before[cell] + weight * trend[cell] + extra)
 
 
 def _next_stop(now: float, end: float, wanted: float) -> float:
