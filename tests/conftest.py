@@ -50,7 +50,7 @@ def small_study(tmp_path):
     def write(top="", bottom="", members=30, years=16, migration_years=300):
         path = tmp_path / "study.toml"
         path.write_text(
-            f'members = {members}\nstore = "store"\nmigration_years = {migration_years}\n{top}\n'
+            f'members = {members}\nrehearse = true\nstore = "store"\nmigration_years = {migration_years}\n{top}\n'
             '[aquifer]\ntop = "top.asc"\nthickness = 50\nporosity = 0.2112\npermeability = 1000\nrefine = 1\n'
             f"[[wells]]\nx = 7500\ny = 9500\nrate = 5\nyears = {years}\n{bottom}\n"
         )

@@ -16,9 +16,10 @@ import pytest
 import xarray as xr
 
 import belkit as bk
-from belkit.study.forward.experiment import MODEL_CODE, Experiment, checksum_of
-from belkit.study.prior.members import Prior
+from belkit.study.forward.experiment import MODEL_CODE, Experiment
+from belkit.study.forward.model import checksum_of
 from belkit.study.forward.schedules import Change
+from belkit.study.prior.members import Prior
 
 # For tests that need many members, whatever those hold.
 BRIEF = {"top": "surveys = 1", "years": 1, "migration_years": 1}
@@ -105,7 +106,7 @@ def test_any_change_to_the_models_code_changes_the_store(small_study, monkeypatc
         sys.setprofile(None)
     ran = {path for path in ran if path.is_relative_to(package)} - {
         package / "study/study.py",
-        package / "study/recording.py",
+        package / "study/forward/recording.py",
     }
     assert len(ran) > 10
     before, read = checksum_of.__wrapped__(*MODEL_CODE), Path.read_text
@@ -118,7 +119,7 @@ def test_any_change_to_the_models_code_changes_the_store(small_study, monkeypatc
 
 
 def test_an_ensemble_of_format_1_opens_whole():
-    folder = Path(__file__).parents[1] / "data" / "format_1"
+    folder = Path(__file__).parents[2] / "data" / "format_1"
     ensemble = bk.open_ensemble(folder)
     files = xr.concat([xr.load_dataset(path) for path in sorted(folder.glob("*.nc"))], "member")
     assert ensemble.sizes["member"] == 3 and set(ensemble) == set(files) and ensemble.attrs == files.attrs
@@ -236,3 +237,14 @@ def test_a_cluster_that_closes_gives_a_message(small_study):
     ):
         runs = study.on(scheduler=cluster.scheduler_address).prior_runs
         runs.build(lambda done, _: done == 3 and cluster.close())
+
+
+def test_a_pattern_of_source_files_that_matches_nothing_is_an_error():
+    with pytest.raises(FileNotFoundError, match="lacks study/moved.py"):
+        checksum_of("flow/*.py", "study/moved.py")
+
+
+def test_a_producer_that_draws_the_pressure_below_zero_is_refused(small_study):
+    path = small_study(bottom="[[wells]]\nx = 2500\ny = 2500\nrate = -30\nyears = 5")
+    with pytest.raises(ValueError, match="failed: Production draws the pressure below zero"):
+        bk.Study.load(path, **{"aquifer.permeability": 30}).reference()

@@ -3,15 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import belkit as bk
-from belkit.report.answer import advice_in_words, answer, decision_table
-from belkit.study.forecasts import tuned
-from belkit.study.results import decision_of, export
 from belkit.study.forward.schedules import Change
 
 
@@ -25,10 +21,6 @@ def small_study(small_study):
         return path
 
     return write
-
-
-def advice_of(study):
-    return decision_of(study, tuned(study.evidence()))
 
 
 @given(st.floats(0, 20), st.floats(0, 9), st.floats(0, 30))
@@ -58,45 +50,33 @@ def test_more_years_count_from_a_members_own_end_and_leave_a_longer_producer_alo
     assert longer[2].periods[-1] == (7, 17, -1)
 
 
-def test_when_all_break_the_limit_the_safest_leaks_least_whatever_it_earns(small_study, tmp_path):
+def test_when_all_break_the_limit_the_safest_leaks_least_whatever_it_earns(small_study):
     study = bk.Study.load(
         small_study("", "[decision]\nleakage_limit = 1\ncredit = 900\ncost = 0\npenalty = 0")
     )
-    advice = advice_of(study)
+    advice = study.decide()
     assert advice.alternatives.outcomes["injected"].iloc[0].tolist() == [80, 130, 180]
     table = advice.decision.table
     assert table["expected"].idxmax() != "close" and (table["chance_breach"] == 1).all()
-    assert "safest" in advice_in_words(advice) and "“close”" in advice_in_words(advice)
-    assert "chance of being safest" in decision_table(advice)
-    assert advice.at(leakage_limit=None).decision.best != "close"
-
-    export(study, [advice.forecast], tmp_path)
-    written = pd.read_csv(tmp_path / "decision.csv")
-    assert list(written) == [
-        "alternative",
-        "expected_value",
-        "error",
-        "chance_best",
-        "chance_of_breach",
-        "chosen",
-    ]
-    assert written["chosen"].tolist() == [True, False, False]
+    assert (advice.best, advice.decision.feasible) == ("close", False)
+    assert advice.at(leakage_limit=None).best != "close"
+    assert list(advice.table)[:5] == ["expected_value", "error", "chance_best", "chance_of_breach", "chosen"]
+    assert advice.table["chosen"].tolist() == [True, False, False] and "The safest is “close”" in repr(advice)
 
 
 def test_the_decision_and_the_headline_rest_on_one_forecast(small_study):
-    advice = advice_of(bk.Study.load(small_study(members=60)))
+    advice = bk.Study.load(small_study(members=60)).decide()
     closing = advice.posterior.samples["leaked", "close"]
-    np.testing.assert_allclose(np.sort(closing), np.sort(advice.forecast.samples.iloc[:, -1]))
+    np.testing.assert_allclose(closing, advice.forecast.samples.iloc[:, -1])
 
     leaked = advice.posterior.samples["leaked"].mean()
     even = (80 - 15) * 50 / (leaked.iloc[1] - leaked.iloc[0]) - 80
-    assert "too close to call" in advice_in_words(advice.at(penalty=even + 0.01))
-    assert "too close to call" not in advice_in_words(advice.at(penalty=even + 200))
-    sampling_alone = advice.alternatives.choose(advice.prices, replace(advice.posterior, refits=None))
+    assert advice.at(penalty=even + 0.01).too_close and not advice.at(penalty=even + 200).too_close
+    sampling_alone = advice.alternatives.choose(advice.prices, replace(advice.posterior, refits=[]))
     assert (advice.decision.table["margin_error"] > 1.5 * sampling_alone.table["margin_error"]).all()
 
     evidence = advice.forecast.evidence
-    useless = advice.alternatives.validate(replace(evidence, noise=1000 * evidence.noise))
+    useless = advice.alternatives.validate(evidence.at_noise_level(100))
     worth = advice.alternatives.worth(advice.at(penalty=even).prices, useless)
     assert worth.value <= 3 * worth.error and worth.perfect > 0
 
@@ -106,14 +86,14 @@ def test_a_limit_on_any_forecast_rules_out_a_rate(small_study):
         '[[forecasts]]\nquantity = "peak_pressure"\nname = "peak"\n[decision]\nyear = 4\npenalty = 0\ncost = 0\n'
         'alternatives = [{ rate = 2 }, { name = "fast", rate = 30 }]\n'
     )
-    free = advice_of(bk.Study.load(small_study("", decision)))
+    free = bk.Study.load(small_study("", decision)).decide()
     assert free.alternatives.outcomes["injected"].iloc[0].tolist() == [80, 44, 380]
     assert free.decision.best == "fast" and free.forecast.evidence.d.columns[-1][1] == 4
     limit = 1.3 * free.forecast.samples.max(axis=None)
-    capped = advice_of(bk.Study.load(small_study("", decision + f"limits = {{ peak = {limit} }}")))
+    capped = bk.Study.load(small_study("", decision + f"limits = {{ peak = {limit} }}")).decide()
     assert capped.decision.best == "as planned"
-    shown = decision_table(capped)
-    assert "ruled out" in shown["verdict"]["fast"] and shown.iloc[1, -2] == "under 1 in 30"
+    assert capped.table["chance_of_breach: peak"].tolist() == [0, 0, 1]
+    assert capped.at(**{"limits.peak": 1e3}).table["chance_of_breach: peak"].tolist() == [0, 0, 0]
 
 
 def test_a_short_hard_alternative_is_judged_at_its_own_peak(small_study):
@@ -121,7 +101,7 @@ def test_a_short_hard_alternative_is_judged_at_its_own_peak(small_study):
         '[[forecasts]]\nquantity = "pressure"\nname = "far"\nx = 3500\ny = 9500\n[decision]\nyear = 2\n'
         "alternatives = [{ rate = 15, years = 2 }]\nlimits = { far = 0.01 }"
     )
-    advice = advice_of(bk.Study.load(small_study("", decision)))
+    advice = bk.Study.load(small_study("", decision)).decide()
     assert (np.diff(advice.alternatives.outcomes["highest far"]) > 0).all() and advice.decision.index == 0
 
 
@@ -132,7 +112,7 @@ def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_
     )
     study = bk.Study.load(small_study("", decision))
     at_the_end = study.ensemble()["overpressure"].sel(survey=16, x=5500, y=9500) / 1e6
-    highest = advice_of(study).alternatives.outcomes["highest gauge"]
+    highest = study.decide().alternatives.outcomes["highest gauge"]
     assert study.evidence().h.max(axis=None) < 0.2 < at_the_end.min()
     yearly = bk.simulate(*study.experiment.inputs(study.member(3)), range(1, 17))["overpressure"]
     assert highest["as planned"][3] == pytest.approx(yearly.sel(x=5500, y=9500).max().item() / 1e6, rel=1e-5)
@@ -141,14 +121,14 @@ def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_
 
 def test_a_limit_on_a_late_forecast_is_not_judged_during_injection(small_study):
     gauge = '[[forecasts]]\nquantity = "pressure"\ntimes = [100]\n[decision]\nlimits = { pressure = 0.2 }'
-    advice = advice_of(bk.Study.load(small_study("", gauge)))
+    advice = bk.Study.load(small_study("", gauge)).decide()
     highest = advice.alternatives.outcomes["highest pressure", "close"]
     np.testing.assert_array_equal(highest, advice.forecast.evidence.h.iloc[:, 0])
 
 
 def test_longer_injection_never_looks_safer_at_a_gauge(small_study):
     gauge = '[[forecasts]]\nquantity = "pressure"\ntimes = [0.1, 100]\n[decision]\nlimits = { pressure = 1 }'
-    highest = advice_of(bk.Study.load(small_study("", gauge))).alternatives.outcomes["highest pressure"]
+    highest = bk.Study.load(small_study("", gauge)).decide().alternatives.outcomes["highest pressure"]
     assert highest.ge(0.99 * highest["close"], axis=0).all(axis=None)
 
 
@@ -156,7 +136,7 @@ def test_a_limit_covers_every_forecast_of_its_name_and_a_rate_that_falls(small_s
     gauges = "".join(f'[[forecasts]]\nquantity = "pressure"\nx = {x}\ny = 9500\n' for x in (6500, 500))
     path = small_study("", gauges + "[decision]\nextra_years = []\nlimits = { pressure = 1 }")
     study = bk.Study.load(path, **{"wells.1.rate": [5, 0.5], "wells.1.years": [7.5, 8.5]})
-    highest = advice_of(study).alternatives.outcomes["highest pressure", "close"]
+    highest = study.decide().alternatives.outcomes["highest pressure", "as planned"]
     run = bk.simulate(*study.experiment.inputs(study.member(3)), [*range(1, 8), 7.5])
     assert highest[3] == pytest.approx(run["overpressure"].sel(x=6500, y=9500).max().item() / 1e6, rel=1e-5)
     assert (highest > 3 * study.evidence().h.max(axis=1)).all()
@@ -164,14 +144,14 @@ def test_a_limit_covers_every_forecast_of_its_name_and_a_rate_that_falls(small_s
 
 def test_tight_rock_passes_the_fracture_limit_and_is_not_advised_to_go_on(small_study):
     study = bk.Study.load(small_study(), **{"aquifer.permeability": 30})
-    advice = advice_of(study)
+    advice = study.decide()
     assert (advice.decision.best, advice.decision.feasible) == ("close", False)
     ratios = advice.posterior.samples["fracture_ratio"]
     assert ratios.ge(ratios["close"], axis=0).all(axis=None)
-    assert "fracture pressure is over 29 in 30" in " ".join(answer(study, advice.forecast))
+    assert advice.table["chance_of_breach: fracture pressure"]["close"] > 0.97
 
 
 def test_the_safest_need_not_be_the_plan(small_study):
     decision = "[decision]\nyear = 2\nalternatives = [{ rate = 4 }]\nleakage_limit = 1\npenalty = 0\ncost = 0"
-    decision = advice_of(bk.Study.load(small_study("", decision))).decision
+    decision = bk.Study.load(small_study("", decision)).decide().decision
     assert (decision.best, decision.feasible) == ("inject 4 Mt a year", False)

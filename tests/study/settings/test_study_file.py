@@ -22,7 +22,7 @@ OUTSIDE = '[[forecasts]]\nquantity = "mass_outside"\n'
         ("", "seed = 3", "top of the file"),
         ('top = "top.asc"', "", r"belongs under \[aquifer\]"),
         ("variance_retained = 90", "", "at most 1"),
-        ("seed = ", "", r"(?s)line 4.*seed = "),
+        ("seed = ", "", r"(?s)line 5.*seed = "),
         ("seed\u00a0= 1", "", r"(?s)seed<U\+00A0>= 1.*no-break space"),
         ("", "[monitoring]\nnoise = 1", "double brackets"),
         ("", "[fluids]\nbrine_viscosity = 0.8", "not cP"),
@@ -55,6 +55,26 @@ OUTSIDE = '[[forecasts]]\nquantity = "mass_outside"\n'
         ("", "[decision]\nlimits = { leeked = 1 }", "Did you mean 'leaked'"),
         ("", "[decision]\nextra_years = [400]", "outlasts the study"),
         ("", "[decision]\nalternatives = [{ rate = 2 }]", "needs years"),
+        (
+            "",
+            "[prior]\nporosity = { length = 900 }\npermeability = { length = 5000 }",
+            "rock_correlation = 0",
+        ),
+        ("", '[[forecasts]]\nquantity = "well_pressure"\nwell = "A-2"', "no well 'A-2'"),
+        ("", '[[forecasts]]\nquantity = "arrived"', "one of these"),
+        ("", '[[forecasts]]\nquantity = "area_of_review"', "either a threshold"),
+        ("", '[[forecasts]]\nquantity = "capacity"\ntimes = [3]', "has no times"),
+        ("", '[[monitoring]]\nquantity = "capacity"', "no instrument measures"),
+        ("", '[[monitoring]]\nquantity = "pressure_above"\nx = 500\ny = 500', r"section \[above\]"),
+        ("", '[[monitoring]]\nquantity = "outline"\ndrift = 1', "takes no drift"),
+        ("", "[above]\nthickness = 1\nporosity = 0.1\npermeability = 1", "no legacy well"),
+        ("", 'name = "A"\n[[wells]]\nname = "A"', "Two wells are called 'A'"),
+        (
+            "",
+            '[decision]\nyear = 2\nalternatives = [{ wells = [{ name = "B", rate = 1 }] }]',
+            "needs x, y and rate",
+        ),
+        ("drop_failed = true", "", "serves another simulator"),
         ("", "[parameters]\nk = 1", "parameters would be ignored"),
     ],
 )
@@ -90,7 +110,9 @@ def test_the_commented_study_file_shows_the_built_in_values(tmp_path):
     shown = text[text.index("# [[wells]]") : text.index("# To ask other")]
     for version in text, re.sub(r"^# (?=\[|\w+ = )", "", shown, flags=re.MULTILINE):
         (tmp_path / "study.toml").write_text(version)
-        assert bk.Study.load(tmp_path).settings.model_dump() == Settings().model_dump()
+        assert (
+            bk.Study.load(tmp_path).settings.model_dump() == Settings(rehearse=version == text).model_dump()
+        )
 
 
 def test_any_key_can_be_overridden_by_text():

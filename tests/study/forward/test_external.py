@@ -9,11 +9,8 @@ import pytest
 
 import belkit as bk
 from belkit.study.alternatives import Alternatives
-from belkit.report.answer import answer
-from belkit.study.forward.experiment import checksum_of
 from belkit.study.forward.external import EXTERNAL_CODE
-from belkit.study.forecasts import tuned
-from belkit.study.results import all_forecasts, decision_of
+from belkit.study.forward.model import checksum_of
 
 MODEL = """
 import numpy as np
@@ -28,6 +25,7 @@ def run(member):
 STUDY = """
 simulator = "model.py:run"
 store = "store"
+rehearse = true
 members = 400
 [parameters]
 k = { normal = [100, 10] }
@@ -58,10 +56,10 @@ def test_a_linear_simulator_gives_the_exact_posterior_and_a_decision(folder):
     evidence = study.evidence()
     np.testing.assert_allclose(evidence.h["total"][5], 10 * study.parameters()["k"])
     assert evidence.title("level") == "level [m]"
-    for forecast in all_forecasts(study, evidence, 0.9, 4):
+    for forecast in study.forecasts():
         assert forecast.samples.mean().item() == pytest.approx(5 * (100 + evidence.d_obs.item()), abs=40)
         assert forecast.samples.std().item() == pytest.approx(100 / np.sqrt(2), rel=0.2)
-    assert decision_of(study, tuned(evidence)).decision.best == "rate = 2.5"
+    assert study.decide().best == "rate = 2.5"
 
 
 def test_editing_the_file_makes_a_new_ensemble_and_a_failure_is_named(folder):
@@ -89,8 +87,9 @@ def test_a_member_keeps_detail_that_the_reference_lacks(folder):
 def test_a_simulator_needs_no_decision(folder):
     (folder / "study.toml").write_text(STUDY[: STUDY.index("[decision]")])
     study = bk.Study.load(folder, members=30)
-    words = " ".join(answer(study, tuned(study.evidence())))
-    assert "“total” at time 5" in words and "advice" not in words
+    assert list(study.forecast().samples) == [("total", 5)]
+    with pytest.raises(ValueError, match="no decision"):
+        study.decide()
 
 
 def test_an_imported_file_is_read_afresh_after_an_edit_and_in_another_study(folder):
@@ -131,7 +130,7 @@ def test_a_leak_that_few_members_have_reaches_the_decision(folder):
     (folder / "seen.csv").write_text(f"time,level\n2.5,{seen}")
     changes = {"observations": "seen.csv", "monitoring.1.noise": seen / 100, "decision.limits.total": 0.1}
     study = bk.Study.load(folder, members=60, **changes)
-    assert decision_of(study, tuned(study.evidence())).decision.table["chance_breach"].min() > 0.8
+    assert study.decide().decision.table["chance_breach"].min() > 0.8
 
 
 @pytest.mark.parametrize(
@@ -221,7 +220,7 @@ def test_a_mistake_is_named(folder, changes, message):
 
 @pytest.mark.skipif(not shutil.which("flow"), reason="OPM Flow is not installed")
 def test_the_opm_example_conserves_co2(tmp_path):
-    example = Path(__file__).parents[2] / "examples" / "opm"
+    example = Path(__file__).parents[3] / "examples" / "opm"
     run = bk.Study.load(example, store=str(tmp_path)).reference()
     np.testing.assert_allclose(run["in_place"], run["injected"], rtol=0.01)
     assert run["injected"][-1] > 0 and run["gauge"].max() > 0

@@ -2,15 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given
-from hypothesis import strategies as st
 
 from belkit import Study
 from belkit.io.maps import read_map
-from belkit.stats.noise import Noise
-from belkit.stats.smoothing import inflations, reassign, smoother_step
+from belkit.report.exports import export
 from belkit.study import plumes, results
-from belkit.study.forward.grid_check import GridCheck
+from belkit.study.evidence.simulations import Simulations
 from belkit.study.forward.ensemble import Ensemble
 from belkit.study.smoother import Smoother
 
@@ -35,33 +32,6 @@ def external(folder, a, power, side, observed, noise, more=""):
     return Study.load(folder)
 
 
-@given(st.integers(1, 40))
-def test_the_steps_together_use_the_data_once(steps):
-    assert (1 / inflations(steps)).sum() == pytest.approx(1)
-
-
-def test_a_field_gets_the_kalman_posterior_and_does_not_collapse():
-    """The 100 data outnumber the 80 members. The last 70 cells are out of the data's reach."""
-    rng, cells, sd = np.random.default_rng(0), np.arange(300), 0.3
-    prior, seen = np.exp(-3 * ((cells[:, None] - cells) / 12) ** 2), cells[:200:2]
-    truth, *x = rng.multivariate_normal(np.zeros(300), prior, 81, method="eigh")
-    x, observed = np.array(x), truth[seen] + sd * rng.standard_normal(100)
-    gain = np.linalg.solve(prior[np.ix_(seen, seen)] + sd**2 * np.eye(100), prior[seen]).T
-    mean, variance = gain @ observed, np.diag(prior - gain @ prior[seen])
-    for inflation in inflations(4):
-        x = smoother_step(x, x[:, seen], observed, Noise(np.full(100, sd), np.full(100, sd)), inflation, rng)
-    error, spread = (x.mean(axis=0) - mean) ** 2 / variance, x.var(axis=0) / variance
-    assert error[:200].mean() < 0.7 and 0.95 < spread[:200].mean() < 2
-    assert error[230:].mean() < 0.1 and 0.85 < spread[230:].mean() < 1.2
-
-
-def test_scenarios_keep_their_members_unless_the_shares_change():
-    before = np.arange(90) % 3
-    assert (reassign(np.eye(3)[before]) == before).all()
-    after = reassign(np.eye(3)[before] + [0.2, -0.5, 0.3])
-    assert not (after == 1).any() and (after == before)[before != 1].all()
-
-
 def test_a_bent_model_is_followed_into_the_tail_and_decides(tmp_path):
     choice = '[decision]\nvalue = "value"\nalternatives = [{ name = "bet", parameters = { bet = 1 } }]'
     study = external(tmp_path, "{ lognormal = [1, 0.25] }", 4, '"north"', 1.5**4, 0.2, choice)
@@ -73,19 +43,47 @@ def test_a_bent_model_is_followed_into_the_tail_and_decides(tmp_path):
     np.testing.assert_allclose(forecast.samples.iloc[:, 0].quantile([0.1, 0.5, 0.9]), exact, atol=0.01)
     misfits = forecast.model.misfits()["P50"]
     assert len(misfits) == 5 and misfits.iloc[0] > 15 and misfits.iloc[-1] < 1
-    advice = results.decision_of(study, forecast)
-    assert (advice.alternatives.choose(advice.prices).best, advice.decision.best) == ("as planned", "bet")
-    np.testing.assert_allclose(advice.posterior.samples["value", "bet"], forecast.samples.iloc[:, 0] - 1.2)
+    advice = study.decide()
+    assert (advice.before.best, advice.best) == (
+        "as planned",
+        "bet",
+    ) and "only the smoother" in forecast.reason
+    np.testing.assert_allclose(advice.outcomes["value", "bet"], forecast.samples.iloc[:, 0] - 1.2)
+    np.testing.assert_allclose(forecast.settings["a"], forecast.samples.iloc[:, 0])
 
 
-@pytest.mark.parametrize(("observed", "shares"), [(3, [0, 1, 0]), (0, [0.5, 0, 0.5])])
-def test_scenarios_are_weighed_whatever_their_order(tmp_path, observed, shares):
-    sides = ["north", "middle", "south"]
+@pytest.mark.parametrize("method", ["DF-SMD", "simulated ES-MDA", "tuned"])
+@pytest.mark.parametrize(
+    ("sides", "observed", "middle"),
+    [
+        (["north", "middle", "south"], 3, 1),
+        (["middle", "south", "north"], 3, 1),
+        (["north", "middle", "south"], 0, 0),
+    ],
+)
+def test_scenarios_are_weighed_whatever_their_order(tmp_path, method, sides, observed, middle):
     study = external(tmp_path, "{ normal = [0, 0.5] }", 1, f"{{ choice = {sides} }}", observed, 0.2)
-    drawn = study.prior.tabulate(Smoother(study, study.evidence(), 3).gaussians())
-    np.testing.assert_allclose(drawn["side"].value_counts(normalize=True)[sides], shares, atol=0.12)
-    # The exact deviation is 0.19. Steps spent on the scenario leave the number wider, but never narrower.
-    assert abs(drawn["a"].mean()) < 0.15 and 0.18 < drawn["a"].std() < 0.5
+    drawn = study.forecast(method, iterations=3).settings
+    shares = drawn["side"].value_counts(normalize=True)[["north", "middle", "south"]]
+    np.testing.assert_allclose(shares, [(1 - middle) / 2, middle, (1 - middle) / 2], atol=0.15)
+    assert abs(drawn["a"].mean()) < 0.15 and 0.13 < drawn["a"].std() < 0.35  # The exact deviation is 0.19.
+
+
+def test_the_tuned_forecast_stands_where_members_are_near_the_data(tmp_path):
+    forecast = external(tmp_path, "{ normal = [0, 0.5] }", 1, '"north"', 0.1, 0.2).forecast(iterations=1)
+    assert forecast.method == "tuned" and "smoother" in forecast.reason
+
+
+def test_a_run_that_blows_up_in_an_update_is_caught_or_dropped(tmp_path):
+    study = external(tmp_path, "{ normal = [0, 0.1] }", 1, '"north"', 0.5, 0.02).replace(mda_iterations=2)
+    blowing = (
+        'level = 1e19 if member["a"] > 0.4 and int(member["a"] * 1e6) % 25 == 5 else level\n    series ='
+    )
+    (tmp_path / "model.py").write_text(MODEL.replace("series =", blowing))
+    with pytest.raises(ValueError, match="failed: .* marker"):
+        study.forecast()
+    samples = study.replace(drop_failed=True).forecast().samples
+    assert 90 <= len(samples) < 100 and samples.mean().iloc[0] == pytest.approx(0.48, abs=0.02)
 
 
 @pytest.fixture
@@ -118,8 +116,8 @@ def test_an_interrupted_smoother_resumes_and_ends_the_same(surveyed, monkeypatch
 
 
 def test_exported_maps_are_those_of_the_posterior_members(surveyed, tmp_path):
-    forecast = results.best_forecast(surveyed, surveyed.evidence())
-    results.export(surveyed, [forecast], tmp_path / "out")
+    forecast = surveyed.forecast("simulated ES-MDA")
+    export(surveyed, [forecast], tmp_path / "out")
     runs = forecast.model.runs.open()
     column = (runs["saturation"] * runs["thickness"]).sel(survey=[16, 100])
     with xr.open_dataset(tmp_path / "out/plume_chance.nc") as maps:
@@ -133,7 +131,7 @@ def test_exported_maps_are_those_of_the_posterior_members(surveyed, tmp_path):
 
 def test_an_edge_error_blurs_the_chances_by_its_normal_distribution(surveyed):
     sharp, blurred = (
-        plumes.map_forecasts(each, results.best_forecast(each, each.evidence()))["outline"]["chance"][0]
+        plumes.map_forecasts(each, each.forecast("simulated ES-MDA"))["outline"]["chance"][0]
         for each in (surveyed, surveyed.replace(**{"forecasts.1.edge_error": 500}))
     )
     # The cell next to a plume is half a cell, one deviation, outside it.
@@ -148,16 +146,12 @@ def test_results_never_replace_an_input(tmp_path):
     before = (tmp_path / "observed.csv").rename(tmp_path / "summary.csv").read_text()
     study = study.replace(observations="summary.csv")
     with pytest.raises(ValueError, match="would replace"):
-        results.export(study, [results.best_forecast(study, study.evidence())], tmp_path)
+        export(study, [results.best_forecast(study, study.evidence())], tmp_path)
     assert (tmp_path / "summary.csv").read_text() == before
 
 
 def test_the_grids_error_is_carried_into_the_forecast(surveyed, monkeypatch):
-    class Check(GridCheck):
-        def forecast_errors(self, h, plan):
-            return h * 0 + 1000
-
     smoother = Smoother(surveyed, surveyed.evidence(), 2)
     plain = smoother.forecast().samples
-    monkeypatch.setitem(vars(surveyed), "grid_check", Check(surveyed, 1, 3))
+    monkeypatch.setattr(Simulations, "forecast_errors", lambda self, h: h * 0 + 1000)
     pd.testing.assert_frame_equal(smoother.forecast().samples, plain + 1000)

@@ -9,8 +9,8 @@ from scipy.ndimage import binary_dilation, gaussian_filter
 
 import belkit as bk
 from belkit.study import plumes
-from belkit.study.forecasts import Forecast
-from belkit.study.quantities.surveys import observed_survey_data, signed_distance, unexplained
+from belkit.study.evidence.surveys import observed_survey_data
+from belkit.study.forecasts.forecast import Forecast
 
 ROWS, COLUMNS, CELL = 20, 16, 250
 
@@ -58,14 +58,14 @@ def column_of(runs, year=6):
 
 
 def test_signed_distance_is_that_to_a_straight_edge(surveyed):
-    site = surveyed().site
-    x = site.centres[0]
-    np.testing.assert_allclose(signed_distance(site, x < 1500, 600), np.clip(1500 - x, -600, 600))
+    grid = surveyed().model.grid
+    x = grid.centres[0]
+    np.testing.assert_allclose(grid.signed_distance(x < 1500, 600), np.clip(1500 - x, -600, 600))
 
     @given(st.integers(0, 1000))
     def keeps_the_plume(seed):
         plume = np.random.default_rng(seed).random(len(x)) < seed / 1000
-        assert ((signed_distance(site, plume, 600) > 0) == plume).all()
+        assert ((grid.signed_distance(plume, 600) > 0) == plume).all()
 
     keeps_the_plume()
 
@@ -117,9 +117,11 @@ def test_co2_where_no_member_has_any_is_weighed_at_the_chosen_noise_level(survey
     column = column_of(surveyed().reference())
     column[19, 1] = 1.5
     study = surveyed("plume", column)
-    low, high = study.evidence(0.1), study.evidence(0.5)
-    assert "where no member" in low.d.columns[-1][0]
-    np.testing.assert_allclose(high.noise, 5 * low.noise)
+    for level, stands_out in (0.02, True), (3, False):
+        for other in 0.02, 3:
+            evidence = study.replace(noise_level=other).evidence(level)
+            assert ("where no member" in evidence.d.columns[-1][0]) == stands_out
+            assert evidence.falsified == study.evidence(level).falsified
 
 
 def test_correlated_errors_neither_falsify_nor_mislead(surveyed):
@@ -142,7 +144,7 @@ def test_passing_the_members_as_far_as_they_pass_each_other_is_not_unexplained(s
     (survey,), reached = study.evidence().surveys, (column_of(study.ensemble()) > 0.01).any(axis=0)
     for cells, found in (1, 0), (6, 1):
         seen = survey.observed.copy(data=2.0 * binary_dilation(reached, iterations=cells)[None])
-        assert len(unexplained(replace(survey, observed=seen), 0.2)) == found
+        assert len(replace(survey, observed=seen).unexplained()) == found
 
 
 def test_tuned_maps_beat_the_prior_and_their_chances_come_true(surveyed):
@@ -151,8 +153,8 @@ def test_tuned_maps_beat_the_prior_and_their_chances_come_true(surveyed):
     data, columns = study.plan.data(truths), column_of(truths, 12).reshape(-1, 1, ROWS, COLUMNS)
     before, after, held = 0, 0, []
     for number, truth in enumerate(columns[:5]):
-        seen = replace(evidence, d_obs=data.iloc[number])
-        maps = plumes.map_forecasts(study, Forecast("tuned", seen, evidence.h, None, None))
+        seen = evidence.observing(data.iloc[number])
+        maps = plumes.map_forecasts(study, Forecast("tuned", seen, evidence.h))
         before += ((maps["outline"]["prior_chance"] - (truth > 0.5)) ** 2).sum()
         after += ((maps["outline"]["chance"] - (truth > 0.5)) ** 2).sum()
         low, high = (maps["column"][name].values for name in ("p10", "p90"))
@@ -167,11 +169,13 @@ def test_tuned_maps_beat_the_prior_and_their_chances_come_true(surveyed):
     [
         ("outline", {"values": np.pad(np.ones((3, 3)), 4, constant_values=np.nan)}, "shows no outline"),
         ("outline", {"observations": "far.csv"}, "outside the aquifer"),
+        ("outline", {"observations": "small.csv"}, "too coarse"),
         ("plume", {"observations": "far.csv"}, "takes a map"),
         ("outline", {"observations": ["far.csv", "far.csv"]}, "one time"),
     ],
 )
 def test_a_survey_that_cannot_be_meant_is_refused(surveyed, tmp_path, quantity, entry, message):
     (tmp_path / "far.csv").write_text("x,y\n9000,1000\n9750,1000\n9750,2500\n9000,1000\n")
+    (tmp_path / "small.csv").write_text("x,y\n2000,1500\n2400,1500\n2400,1900\n2000,1500\n")
     with pytest.raises(ValueError, match=message):
         surveyed(quantity, **entry).evidence()

@@ -7,9 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import belkit as bk
-from belkit.stats.scenarios import scenario_chances
 from belkit.study.settings.distributions import Distribution
-from belkit.study.prior.unknowns import plain_unknowns, posterior_parameters
 
 HEADER = "ncols 14\nnrows 18\nxllcorner 0\nyllcorner 0\ncellsize 1000\nNODATA_value -9999"
 
@@ -107,8 +105,8 @@ def test_scenarios_are_simulated_stored_ranked_and_given_a_posterior(small_study
     np.testing.assert_array_equal(runs["drawn"], np.c_[south, drawn["wells.1.factor"]])
 
     evidence, truth = study.evidence(), study.member()
-    assert bk.dgsa(plain_unknowns(study), evidence.h)["sensitive"]["wells.1.factor"]
-    posterior = posterior_parameters(study, evidence)
+    assert bk.dgsa(study.unknowns.table(), evidence.h)["sensitive"]["wells.1.factor"]
+    posterior = study.forecast().settings
     assert (posterior["aquifer.top"] == truth["aquifer.top"]).mean() > 0.9
     assert posterior["wells.1.factor"].std() < 0.5 * drawn["wells.1.factor"].std()
     assert posterior["wells.1.factor"].mean() == pytest.approx(truth["wells.1.factor"], abs=0.2)
@@ -162,20 +160,6 @@ def test_a_rate_by_volume_follows_the_drawn_density(small_study):
     )
 
 
-@pytest.mark.parametrize("observed", [-1, 0.5, 2])
-def test_scenarios_chances_are_those_of_bayes_rule(observed):
-    means, errors = np.array([0, 1, 3]), []
-    for seed in range(3):
-        scenarios = np.arange(201) % 3
-        d = means[scenarios] + 0.4 * np.random.default_rng(seed + 9).normal(size=201)
-        exact = np.exp(-((observed - means) ** 2) / (2 * (0.4**2 + 0.3**2)))
-        errors.append(
-            scenario_chances(d[:, None] / 0.3, scenarios, np.array([observed / 0.3]), seed)
-            - exact / exact.sum()
-        )
-    np.testing.assert_allclose(np.mean(errors, axis=0), 0, atol=0.08)
-
-
 @pytest.mark.parametrize("count", [20, 90])
 def test_many_realisations_are_ranked_and_weighed(small_study, tmp_path, count):
     text = (tmp_path / "top.asc").read_text()
@@ -183,10 +167,26 @@ def test_many_realisations_are_ranked_and_weighed(small_study, tmp_path, count):
         (tmp_path / f"top_{k}.asc").write_text(text)
     study = bk.Study.load(small_study(), **{"aquifer.top": {"choice": ["top_*.asc"]}})
     evidence = study.evidence()
-    assert not bk.dgsa(plain_unknowns(study), evidence.h).loc["aquifer.top", "sensitive"]
-    assert set(posterior_parameters(study, evidence)["aquifer.top"]) <= set(study.parameters()["aquifer.top"])
+    assert not bk.dgsa(study.unknowns.table(), evidence.h).loc["aquifer.top", "sensitive"]
+    assert set(study.forecast().settings["aquifer.top"]) <= set(study.parameters()["aquifer.top"])
 
 
-def test_a_scenario_of_one_member_is_found_if_the_data_are_its_own():
-    d = np.append(np.random.default_rng(0).normal(size=39), 30)[:, None]
-    assert scenario_chances(d, np.append(np.zeros(39, int), 1), d[-1])[1] > 0.9
+@pytest.mark.parametrize(
+    "values", [(900, 1400, 1000), (1400, 900, 1300), (550, 2400, 600), (1000, 1050, 1100)]
+)
+def test_close_wells_that_differ_are_honoured_within_the_priors_range(small_study, values):
+    known = [[5500 + 1000 * k, 9500, value] for k, value in enumerate(values)]
+    study = bk.Study.load(small_study(), **{"prior.permeability": {"known": known, "length": 10000}})
+    members = np.array([study.member(k)["permeability"] for k in range(30)])
+    np.testing.assert_allclose(members[:, 9 * 14 + 5 : 9 * 14 + 8], np.tile(values, (30, 1)), rtol=1e-4)
+    assert 800 < np.median(members) < 1400 and ((members > 500) & (members < 2500)).mean() > 0.99
+
+
+def test_porosity_does_not_dilute_the_grain_of_permeability(small_study):
+    study = bk.Study.load(
+        small_study(bottom="[prior.permeability]\nlength = [9000, 1500]\nazimuth = 45\nmean_share = 0")
+    )
+    rock, pores = (fields(study, name, 200) for name in ("permeability", "porosity"))
+    along, across = (rock[:, :-2, 2:-2] * rock[:, 2:, shifted] for shifted in (np.s_[4:], np.s_[:-4]))
+    np.testing.assert_allclose([along.mean(), across.mean()], [np.exp(-3 * 8 / 81), 0], atol=0.05)
+    assert np.corrcoef(rock.ravel(), pores.ravel())[0, 1] == pytest.approx(0.7, abs=0.04)

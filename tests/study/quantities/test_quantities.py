@@ -10,16 +10,12 @@ from hypothesis import strategies as st
 
 import belkit as bk
 from belkit.io.export import write_csv
-from belkit.stats.design import added_information
-from belkit.study import convergence
-from belkit.report.answer import answer, grid_error
-from belkit.study.settings.dates import dates_after, years_since
-from belkit.study.forecasts import as_data_arrive, direct, esmda, summarise, tuned
-from belkit.study.alternatives.monitoring import next_well_map, rank_plans
-from belkit.study.plumes import reach_chances
-from belkit.report.sentences import band, comparison
-from belkit.study.settings.sections import Monitor
+from belkit.report.sentences import band
 from belkit.report.sweep import parse_grid
+from belkit.stats.design import added_information
+from belkit.study.forecasts import as_data_arrive, direct, esmda, summarise, tuned
+from belkit.study.forward import grid_check
+from belkit.study.settings.dates import dates_after, years_since
 
 GAUGE = '[[monitoring]]\nquantity = "pressure"\nx = 5500\ny = 12500\n'
 FORECASTS = """
@@ -57,10 +53,10 @@ def test_quantities_are_those_of_a_direct_run(small_study):
         mass.sel(y=slice(12000, None)).sum("y") + mass.sel(y=11500) / 2 + run["leaked"].sel(time=[7.3, 100])
     )
     np.testing.assert_allclose(h["outside the licence"], outside, rtol=1e-5)
-    np.testing.assert_allclose(h["plume_area [km2]"], (column > 2).sum(["x", "y"]))
+    np.testing.assert_allclose(h["plume_area"], (column > 2).sum(["x", "y"]))
     distance = np.hypot(column.x - 7500, column.y - 9500).where(column > 2).max(["x", "y"])
-    np.testing.assert_allclose(h["plume_distance [km]"], distance / 1e3)
-    assert h["peak_pressure [MPa]"].item() == pytest.approx(run["overpressure"].max().item() / 1e6, rel=0.03)
+    np.testing.assert_allclose(h["plume_distance"], distance / 1e3)
+    assert h["peak_pressure"].item() == pytest.approx(run["well_pressure"].max().item() / 1e6, rel=0.03)
     reported = summarise([tuned(evidence)]).query("method == 'tuned'")
     assert len(reported) == 7 and reported["quantity"].iloc[[0, -1]].tolist() == [
         "outside the licence",
@@ -74,8 +70,8 @@ def test_forecasts_respect_the_physics_and_sum_to_the_injected_mass(small_study)
     forecasts = [direct(evidence, 0.9), esmda(evidence, 0.9, 4), tuned(evidence)]
     for forecast in forecasts:
         both = evidence.with_remainders(forecast.samples)
-        assert both.min(axis=None) >= 0 and (np.diff(both["leaked [Mt]"]) >= 0).all()
-        np.testing.assert_allclose((both["leaked [Mt]"] + both["stored [Mt]"])[316], 80)
+        assert both.min(axis=None) >= 0 and (np.diff(both["leaked"]) >= 0).all()
+        np.testing.assert_allclose((both["leaked"] + both["stored"])[316], 80)
     table = summarise(forecasts).set_index(["method", "quantity", "year"]).sort_index()
     np.testing.assert_allclose(table.xs("stored", level=1)["p10"], 80 - table.xs("leaked", level=1)["p90"])
 
@@ -94,8 +90,7 @@ def test_real_observations_replace_the_reference_and_can_falsify(small_study, tm
     evidence = study.evidence()
     np.testing.assert_allclose(evidence.d_obs, drifting.iloc[3:])
     assert evidence.truth is None and "3 of 80" in evidence.notes[-1]
-    forecast = direct(evidence, 0.9)
-    assert "falsified" in answer(study, forecast)[1] and "warning" in comparison([forecast])
+    assert study.forecast("DF").falsified and "falsified" in repr(study.forecast("DF"))
 
 
 @pytest.mark.parametrize(("stated", "noise"), [("", 0.004), ("noise = 0.02", 0.02)])
@@ -194,18 +189,18 @@ def test_only_what_was_not_recorded_needs_a_simulation(small_study, monkeypatch)
     study.simulate()
     ensemble = study.ensemble()
     assert ensemble["survey"].values.tolist() == list(range(2, 17, 2))
-    gauge = Monitor(quantity="pressure", x=3500, y=12_500, noise=0.001, until=8)
-    expected = ensemble["overpressure"].sel(x=3500, y=12_500, survey=[2, 4, 6, 8]) / 1e6
-    np.testing.assert_allclose(study.evidence(plan=[gauge]).d, expected, rtol=1e-6)
+    well = {"quantity": "saturation", "x": 7500, "y": 11_500, "noise": 0.001, "until": 8}
+    expected = ensemble["saturation"].sel(x=7500, y=11_500, survey=[2, 4, 6, 8])
+    np.testing.assert_allclose(study.evidence(plan=[well]).d, expected, rtol=1e-6)
 
-    plans = {"deaf": [Monitor(noise=10)], "seismic": [Monitor(quantity="plume", noise=0.1)]}
-    assert rank_plans(study, plans, [16])["plan"].tolist() == ["seismic", "deaf"]
-    helps = next_well_map(study, "saturation", 0.001)
+    plans = {"deaf": [{"noise": 10}], "seismic": [{"quantity": "plume", "noise": 0.1}]}
+    assert study.rank_monitoring(plans, [16])["plan"].iloc[-1] == "deaf"
+    helps = study.next_well_map("saturation", 0.001)
     assert helps.max() > 0.05 and helps.sel(x=500, y=500) < 0.01
-    for chance in reach_chances(study, study.evidence()):
+    for chance in study.forecast().reach.values():
         assert chance.sel(x=7500, y=9500) == 1 and chance.min() == 0
     with pytest.raises(ValueError, match="Member 0 failed"):
-        study.evidence(plan=[Monitor(quantity="plume", times=(3.3,))])
+        study.evidence(plan=[{"quantity": "plume", "times": [3.3]}])
 
 
 def test_the_bands_hold_a_truth_from_finer_cells(small_study, tmp_path, monkeypatch):
@@ -223,7 +218,7 @@ def test_the_bands_hold_a_truth_from_finer_cells(small_study, tmp_path, monkeypa
     low, high = np.percentile(tuned(checked.evidence()).samples, [10, 90])
     assert low < truth < high and truth < checked.evidence().h.min(axis=None)
     assert not checked.evidence().falsification.falsified
-    change = grid_error(checked, tuned(checked.evidence()))[1]["mean change on finer cells"].item()
+    change = checked.grid_check.errors(checked.plan.predictions_of)[1].mean().item()
     assert change == pytest.approx(truth - checked.evidence().h.mean(axis=None), rel=0.5)
 
 
@@ -235,14 +230,10 @@ def test_a_small_coarse_site_is_refined(small_study):
     assert study.reference()["leaked"][-1] == pytest.approx(run["leaked"].item())
 
 
-def test_where_nothing_leaks_the_answer_says_so(small_study):
+def test_where_nothing_leaks_nothing_is_forecast_to(small_study):
     closed = {"aquifer.closed": "[[-inf, inf, -inf, inf]]", "wells.1.rate": 0.1, "decision.extra_years": "[]"}
-    study = bk.Study.load(small_study(), **closed)
-    forecast = tuned(study.evidence())
-    words = " ".join(answer(study, forecast))
-    assert "No member leaks" in words and "under 1 in 10," in words and "plume_area" in words
-    assert "nan" not in words and "advice" not in words
-    assert summarise([forecast])["coverage"].isna().all()
+    forecast = bk.Study.load(small_study(), **closed).forecast()
+    assert not forecast.samples.any(axis=None) and forecast.table["coverage"].isna().all()
 
 
 @given(st.floats(-1e6, 1e6), st.floats(1e-3, 1e4))
@@ -264,7 +255,7 @@ def test_added_information_matches_the_gaussian_formula(seed, strength):
 def test_the_grids_error_does_not_make_a_member_leak_that_does_not_leak():
     members = pd.DataFrame({"leaked": [0.0] * 50 + [10.0] * 50})
     checked = members.iloc[44:56]
-    errors = convergence._draw(members, checked, checked * 0.3, np.random.default_rng(0))["leaked"]
+    errors = grid_check._draw(members, checked, checked * 0.3, np.random.default_rng(0))["leaked"]
     assert (errors[:50] == 0).all() and errors[50:].mean() == pytest.approx(1.5, abs=0.7)
 
 
