@@ -112,8 +112,10 @@ class Evidence:
         if not self.unexplained:
             return evidence
         doubtful = self.d.columns.get_level_values(0).isin(self.unexplained)
-        kept = ~doubtful | (evidence.readings.to_numpy() > _CERTAIN * evidence.own_deviations)
-        return evidence._with_values(kept)
+        certain = np.where(doubtful, _CERTAIN * evidence.own_deviations, np.nan)
+        # Twice that falsifies the prior as surely as more, and is not taken for a mistake in the units.
+        evidence = evidence.observing(np.fmin(self.readings, 2 * certain))
+        return evidence._with_values(~(self.readings.to_numpy() <= certain))
 
     @cached_property
     def d_obs(self) -> pd.Series:

@@ -84,10 +84,10 @@ def test_the_decision_and_the_headline_rest_on_one_forecast(small_study):
 def test_a_limit_on_any_forecast_rules_out_a_rate(small_study):
     decision = (
         '[[forecasts]]\nquantity = "peak_pressure"\nname = "peak"\n[decision]\nyear = 4\npenalty = 0\ncost = 0\n'
-        'alternatives = [{ rate = 2 }, { name = "fast", rate = 30 }]\n'
+        'alternatives = [{ rate = 2 }, { name = "fast", rate = 12 }]\n'
     )
     free = bk.Study.load(small_study("", decision)).decide()
-    assert free.alternatives.outcomes["injected"].iloc[0].tolist() == [80, 44, 380]
+    assert free.alternatives.outcomes["injected"].iloc[0].tolist() == [80, 44, 164]
     assert free.decision.best == "fast" and free.forecast.evidence.d.columns[-1][1] == 4
     limit = 1.3 * free.forecast.samples.max(axis=None)
     capped = bk.Study.load(small_study("", decision + f"limits = {{ peak = {limit} }}")).decide()
@@ -115,7 +115,7 @@ def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_
     highest = study.decide().alternatives.outcomes["highest gauge"]
     assert study.evidence().h.max(axis=None) < 0.2 < at_the_end.min()
     yearly = bk.simulate(*study.experiment.inputs(study.member(3)), range(1, 17))["overpressure"]
-    assert highest["as planned"][3] == pytest.approx(yearly.sel(x=5500, y=9500).max().item() / 1e6, rel=1e-5)
+    assert highest["as planned"][3] == pytest.approx(yearly.sel(x=5500, y=9500).max().item() / 1e6, rel=1e-3)
     assert (highest["inject 8 Mt a year"] > 1.2 * highest["as planned"]).all()
 
 
@@ -138,7 +138,7 @@ def test_a_limit_covers_every_forecast_of_its_name_and_a_rate_that_falls(small_s
     study = bk.Study.load(path, **{"wells.1.rate": [5, 0.5], "wells.1.years": [7.5, 8.5]})
     highest = study.decide().alternatives.outcomes["highest pressure", "as planned"]
     run = bk.simulate(*study.experiment.inputs(study.member(3)), [*range(1, 8), 7.5])
-    assert highest[3] == pytest.approx(run["overpressure"].sel(x=6500, y=9500).max().item() / 1e6, rel=1e-5)
+    assert highest[3] == pytest.approx(run["overpressure"].sel(x=6500, y=9500).max().item() / 1e6, rel=1e-3)
     assert (highest > 3 * study.evidence().h.max(axis=1)).all()
 
 

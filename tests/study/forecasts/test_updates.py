@@ -80,7 +80,7 @@ def test_a_run_that_blows_up_in_an_update_is_caught_or_dropped(tmp_path):
         'level = 1e19 if member["a"] > 0.4 and int(member["a"] * 1e6) % 25 == 5 else level\n    series ='
     )
     (tmp_path / "model.py").write_text(MODEL.replace("series =", blowing))
-    with pytest.raises(ValueError, match="failed: .* marker"):
+    with pytest.raises(ValueError, match=r"failed: .* marker"):
         study.forecast()
     samples = study.replace(drop_failed=True).forecast().samples
     assert 90 <= len(samples) < 100 and samples.mean().iloc[0] == pytest.approx(0.48, abs=0.02)

@@ -240,7 +240,7 @@ def test_a_cluster_that_closes_gives_a_message(small_study):
 
 
 def test_a_pattern_of_source_files_that_matches_nothing_is_an_error():
-    with pytest.raises(FileNotFoundError, match="lacks study/moved.py"):
+    with pytest.raises(FileNotFoundError, match=r"lacks study/moved.py"):
         checksum_of("flow/*.py", "study/moved.py")
 
 
