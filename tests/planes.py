@@ -20,8 +20,12 @@ def plane(folder, width, height, cell, depth=1500, slope=0.01, rock=(), west=0, 
     header = f"ncols {x.size}\nnrows {rows}\nxllcorner {west}\nyllcorner 0\ncellsize {cell}"
     np.savetxt(folder / name, np.tile(depth - slope * x, (rows, 1)), header=header, comments="")
     aquifer = {"top": name, "thickness": 50, "porosity": 0.2, "permeability": 300, "refine": 1} | dict(rock)
-    document = {"members": 30, "migration_years": 50, "monitoring": [], "aquifer": aquifer} | NO_CHOICE | sections
-    return bk.Study({key: value for key, value in document.items() if value is not None}, folder / "study.toml")
+    document = (
+        {"members": 30, "migration_years": 50, "monitoring": [], "aquifer": aquifer} | NO_CHOICE | sections
+    )
+    return bk.Study(
+        {key: value for key, value in document.items() if value is not None}, folder / "study.toml"
+    )
 
 
 def well(x, y, rate, years=20, **more):

@@ -34,7 +34,9 @@ IMPORTS = {module: imports_of(source) for module, source in SOURCES.items()}
 
 
 def used_by(package):
-    return {used for module, uses in IMPORTS.items() if f"{module}.".startswith(f"{package}.") for used in uses}
+    return {
+        used for module, uses in IMPORTS.items() if f"{module}.".startswith(f"{package}.") for used in uses
+    }
 
 
 def test_no_imports_form_a_circle():
@@ -61,5 +63,7 @@ def test_neither_the_study_nor_the_plots_know_the_front_door():
 
 
 def test_the_methods_and_the_decision_know_nothing_of_leakage():
-    late = [name for name in SOURCES if name.startswith(("belkit.study.forecasts", "belkit.study.alternatives"))]
+    late = [
+        name for name in SOURCES if name.startswith(("belkit.study.forecasts", "belkit.study.alternatives"))
+    ]
     assert late and not [name for name in late if "leak" in SOURCES[name].lower()]

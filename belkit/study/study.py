@@ -149,7 +149,9 @@ class Study:
 
     def decide(self, method: str | None = None) -> Advice:
         """The choice among the alternatives, on the forecast to act on or on that of a method."""
-        return results.decision_of(self, self.forecast(method))
+        advice = results.decision_of(self, self.forecast(method))
+        _ = advice.decision  # Any failure shows here, and not when the advice is displayed.
+        return advice
 
     def update(self, method: str) -> Update:
         """ "DF-SMD" or "simulated ES-MDA", to look inside it. Nothing is simulated until that is needed."""

@@ -11,10 +11,14 @@ TIGHT = {"permeability": {"lognormal": [60, 0.7]}, "beyond": 0}
 GAUGE = {"quantity": "pressure", "x": 3500, "y": 2500, "noise": 0.02}
 
 
-@pytest.mark.parametrize(("cell", "refine", "x"), [(500, 1, 5050), (500, 2, 5190), (1000, 1, 4000), (750, 1, 5150)])
+@pytest.mark.parametrize(
+    ("cell", "refine", "x"), [(500, 1, 5050), (500, 2, 5190), (1000, 1, 4000), (750, 1, 5150)]
+)
 def test_nothing_gets_past_a_licence_that_ends_on_a_sealing_fault(tmp_path, cell, refine, x):
     outside = {"quantity": "mass_outside", "polygon": WEST, "times": [20]}
-    gauges = [{"quantity": "pressure", "name": str(x), "x": x, "y": 3100, "times": [20]} for x in (5180, 5220)]
+    gauges = [
+        {"quantity": "pressure", "name": str(x), "x": x, "y": 3100, "times": [20]} for x in (5180, 5220)
+    ]
     study = plane(
         tmp_path,
         9000,
@@ -34,7 +38,12 @@ def test_a_fault_keeps_its_resistance_on_merged_cells(tmp_path):
         rock = {"closed": [[-np.inf, 2400, -np.inf, np.inf]], "coarsen": coarsen, "beyond": 0}
         gauge = {"quantity": "pressure", "x": 600, "y": 600, "times": [5]}
         fault = {"line": [[2400, 0], [2400, 4800]], "multiplier": 0.01}
-        sections = {"wells": [well(1050, 2650, 0.1, 5)], "faults": [fault], "forecasts": [gauge], "prior": NO_FIELDS}
+        sections = {
+            "wells": [well(1050, 2650, 0.1, 5)],
+            "faults": [fault],
+            "forecasts": [gauge],
+            "prior": NO_FIELDS,
+        }
         return one_run(plane(tmp_path, 4800, 4800, 100, rock=rock, migration_years=1, **sections)).item()
 
     assert behind(4) == pytest.approx(behind(1), rel=0.05)
@@ -49,7 +58,14 @@ def test_a_gauge_reads_theis_wherever_the_map_is_cut(tmp_path, width, cell, west
     k, year = 300 * 9.869e-16, 3.156e7
 
     def theis(years):
-        return 0.8e9 / 700 / year * 8e-4 / (4 * np.pi * k * 50) * exp1(4000**2 * 0.2 * 8.5e-10 * 8e-4 / (4 * k * years * year))
+        return (
+            0.8e9
+            / 700
+            / year
+            * 8e-4
+            / (4 * np.pi * k * 50)
+            * exp1(4000**2 * 0.2 * 8.5e-10 * 8e-4 / (4 * k * years * year))
+        )
 
     np.testing.assert_allclose(one_run(study) * 1e6, [theis(25), theis(30) - theis(5)], rtol=0.05)
 
@@ -71,8 +87,13 @@ def test_without_observations_the_answer_is_the_priors_whatever_is_monitored(tmp
 
 
 def test_a_decision_in_year_0_has_no_monitoring_before_it(tmp_path):
-    monitoring, decision = [GAUGE, GAUGE | {"name": "yearly", "every": 1}, {}], {"year": 0, "alternatives": [{"rate": 1}]}
-    study = plane(tmp_path, 5000, 5000, 1000, wells=[well(2500, 2500, 0.5)], monitoring=monitoring, decision=decision)
+    monitoring, decision = (
+        [GAUGE, GAUGE | {"name": "yearly", "every": 1}, {}],
+        {"year": 0, "alternatives": [{"rate": 1}]},
+    )
+    study = plane(
+        tmp_path, 5000, 5000, 1000, wells=[well(2500, 2500, 0.5)], monitoring=monitoring, decision=decision
+    )
     assert not study.has("data") and study.replace(**{"decision.year": 3}).plan.instruments[1].times[-1] == 3
 
 
@@ -82,7 +103,7 @@ def test_a_limit_sees_a_plume_that_passes_between_the_times_of_its_forecast(tmp_
     sections = {"wells": [well(2500, 2500, 0.3)], "migration_years": 3000, "decision": decision}
     rock = {"permeability": 600, "beyond": 0}
     sparse = plane(tmp_path, 12000, 5000, 1000, slope=0.02, rock=rock, forecasts=[town], **sections)
-    often = sparse.replace(forecasts=[town | {"every": 10, "until": 1500}]).evidence().h.max(axis=1)
+    often = sparse.replace(forecasts=[town | {"every": 2, "until": 400}]).evidence().h.max(axis=1)
     np.testing.assert_allclose(sparse.decide().outcomes["highest town", "as planned"], often, rtol=0.02)
     assert (often > 1.3 * sparse.evidence().h.max(axis=1)).all()
 
@@ -103,7 +124,9 @@ def test_one_more_forecast_or_another_order_or_name_changes_little(tmp_path):
 def test_a_forecast_called_leakage_keeps_its_own_limit(tmp_path):
     decision = {"extra_years": [5], "limits": {"leakage": 3}, "leakage_limit": 1000, "penalty": 0}
     forecasts = [{"quantity": "injected", "name": "leakage"}]
-    study = plane(tmp_path, 5000, 5000, 1000, wells=[well(2500, 2500, 0.5, 5)], forecasts=forecasts, decision=decision)
+    study = plane(
+        tmp_path, 5000, 5000, 1000, wells=[well(2500, 2500, 0.5, 5)], forecasts=forecasts, decision=decision
+    )
     table = study.decide().table
     assert study.decide().best == "close" and table["chance_of_breach: leakage"].tolist() == [0, 1]
     assert table["chance_of_breach: leakage_limit"].tolist() == [0, 0]

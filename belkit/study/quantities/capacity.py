@@ -11,9 +11,11 @@ from belkit.study.quantities.catalogue import Runs, quantity
 from belkit.study.quantities.outputs import Output
 from belkit.study.quantities.terms import Limit, Terms
 
-# The factor on the planned rates is sought within this range, and until its step is under this share.
-FACTORS, _TOLERANCE = (1e-3, 1e3), 0.01
-_MOST_RUNS = 25
+# The factor on the planned rates is sought within this range.
+FACTORS = 1e-3, 1e3
+# It is found once its step is under the first share, at a value within the second share of the limit.
+_TOLERANCE, _NEAR = 0.01, 0.1
+_FARTHEST, _MOST_RUNS = 20, 30
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -97,7 +99,7 @@ def check_capacity(output: Capacity, members: Ensemble) -> None:
 def largest_factor(limited: Callable[[float], np.ndarray], limits: np.ndarray) -> tuple[float, int]:
     """The largest factor at which no value of `limited` exceeds its limit, and the position of the one that binds.
 
-    Each value rises with the factor, and is followed by its own secant. Their maximum has kinks and flat parts, on
+    Each value rises with the factor, and is followed by its own curve. Their maximum has kinks and flat parts, on
     which a general root finder would need twice the runs. The factor is 0 if even the least one breaks a limit.
 
     >>> factor, binding = largest_factor(lambda f: np.array([f**0.8, max(f - 2, 0)]), np.array([4, 0.5]))
@@ -109,35 +111,38 @@ def largest_factor(limited: Callable[[float], np.ndarray], limits: np.ndarray) -
     for _ in range(_MOST_RUNS):
         tried[factor] = limited(factor)
         safe, unsafe = (safe, factor) if (tried[factor] > limits).any() else (factor, unsafe)
-        roots = _roots(tried, limits)
-        binding = int(
-            np.argmin(np.where(tried[unsafe] > limits, roots, np.inf) if unsafe in tried else roots)
-        )
-        guess = float(roots.min())
-        settled = len(tried) > 1 and abs(guess / factor - 1) < _TOLERANCE and safe <= guess <= unsafe
-        if settled or unsafe <= (1 + 2 * _TOLERANCE) * safe:
-            return (guess if settled else (safe + unsafe) / 2), binding
+        factors = np.array(sorted(tried))
+        curves = np.transpose([tried[each] for each in factors])
+        roots = [_root(factors, curve, limit) for curve, limit in zip(curves, limits, strict=True)]
+        binding = int(np.argmin(roots))
+        is_near = abs(tried[factor][binding] - limits[binding]) < _NEAR * abs(limits[binding])
+        is_settled = is_near and len(tried) > 1 and abs(roots[binding] / factor - 1) < _TOLERANCE
+        if is_settled or unsafe <= (1 + 2 * _TOLERANCE) * safe:
+            return float(np.clip(roots[binding], safe, unsafe)), binding
         if unsafe <= FACTORS[0] or safe >= FACTORS[1]:
             break
-        if not safe < guess < unsafe:
-            guess = np.sqrt(max(safe, unsafe / 100) * min(unsafe, 16 * safe or unsafe))
-        factor = float(np.clip(np.clip(guess, factor / 30, factor * 30), *FACTORS))
+        # Each step is long enough to narrow the range.
+        guess = np.clip(roots[binding], safe * (1 + _TOLERANCE), unsafe / (1 + _TOLERANCE))
+        factor = float(np.clip(np.clip(guess, factor / _FARTHEST, factor * _FARTHEST), *FACTORS))
     return safe, binding
 
 
-def _roots(tried: dict[float, np.ndarray], limits: np.ndarray) -> np.ndarray:
-    """For each limit, the factor at which it is reached: by the two runs nearest to it in which its value has risen."""
-    factors, roots = np.array(list(tried)), []
-    for values, limit in zip(np.transpose(list(tried.values())), limits, strict=True):
-        risen = np.flatnonzero(values > 0)
-        nearest = risen[np.argsort(abs(values[risen] - limit), kind="stable")[:2]]
-        x, y = factors[nearest], values[nearest]
-        if len(nearest) == 1:  # It rose from the largest factor that gave none of it.
-            x, y = np.append(x, factors[values <= 0].max(initial=0)), np.append(y, 0)
-        slope = (y[1] - y[0]) / (x[1] - x[0]) if len(nearest) else 0
-        broken = factors[values > limit].min(initial=np.inf)
-        root = x[0] + (limit - y[0]) / slope if slope > 0 and (limit > 0 or len(nearest) > 1) else np.inf
-        # A secant that leaves what is known of the root says nothing, and the search then bisects.
-        known = factors[values <= limit].max(initial=0) < root <= broken
-        roots.append(root if known else np.inf if np.isinf(broken) else 0.0)
-    return np.array(roots)
+def _root(factors: np.ndarray, values: np.ndarray, limit: float) -> float:
+    """The factor at which one value seems to reach its limit, from the runs so far at these rising `factors`."""
+    from scipy.interpolate import PchipInterpolator
+
+    below, above = factors[values <= limit].max(initial=0), factors[values > limit].min(initial=np.inf)
+    # A mass outside a licence is zero until the plume gets there, and those runs say nothing of its slope.
+    x, y = factors[values != 0], values[values != 0] - limit
+    if len(factors) == len(x) == 1:
+        x, y = np.append(0, x), np.append(-limit, y)
+    root = np.nan
+    if len(x) > 1 and y.min() <= 0 < y.max():
+        root = PchipInterpolator(x, y).roots(extrapolate=False).max()
+    elif len(x) > 1:
+        nearest = slice(2) if y[0] > 0 else slice(-2, None)
+        slope = np.diff(y[nearest]).item() / np.diff(x[nearest]).item()
+        root = x[nearest][0] - y[nearest][0] / slope if slope > 0 else np.nan
+    if below <= root <= above and root > 0:
+        return float(root)
+    return np.inf if np.isinf(above) else float(np.sqrt(below * above) if below else above / 4)

@@ -25,12 +25,18 @@ def test_one_well_goes_to_the_larger_tank_and_two_go_to_one_each(tanks):
     assert [each.name for each in one.wells] == ["A-1"] and one.wells[0].x >= 5500
     west, east = sorted(two.wells, key=lambda each: each.x)
     assert west.x <= 2500 and east.x >= 5500
-    np.testing.assert_allclose([each.injected(np.array([10]))[0] for each in (west, east)], [0.5 / 3, 1 / 3], rtol=0.1)
+    np.testing.assert_allclose(
+        [each.injected(np.array([10]))[0] for each in (west, east)], [0.5 / 3, 1 / 3], rtol=0.1
+    )
     own = one.placement.table["low"]["the study's own"]
-    np.testing.assert_allclose([each.placement.table["low"]["placed"] / own for each in (one, two)], [2, 3], rtol=0.07)
+    np.testing.assert_allclose(
+        [each.placement.table["low"]["placed"] / own for each in (one, two)], [2, 3], rtol=0.07
+    )
     assert tanks.place_wells(1, within=[[0, 0], [4000, 0], [4000, 3000], [0, 3000]]).wells[0].x < 4000
     capacity = tanks.capacity_map(places=4)
-    assert capacity.sel(x=3500).isnull().all() and capacity.max() / capacity.min() == pytest.approx(2, rel=0.07)
+    assert capacity.sel(x=3500).isnull().all() and capacity.max() / capacity.min() == pytest.approx(
+        2, rel=0.07
+    )
 
 
 @pytest.mark.parametrize(

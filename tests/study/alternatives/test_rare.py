@@ -41,9 +41,16 @@ def test_members_are_added_until_a_rare_breach_is_resolved(tmp_path):
 
 @pytest.mark.slow
 def test_a_chance_within_its_error_of_the_cap_is_too_close_to_call(tmp_path):
-    decision = {"limits": {"leak": 0}, "value": "pay", "alternatives": [{"name": "bold", "parameters": {"edge": 1.25}}]}
+    decision = {
+        "limits": {"leak": 0},
+        "value": "pay",
+        "alternatives": [{"name": "bold", "parameters": {"edge": 1.25}}],
+    }
     advice = study(tmp_path, 9, members=100, decision=decision).decide()
     chance, error = advice.table.loc["bold", ["chance_of_breach: leak", "chance_of_breach_error: leak"]]
     assert error == pytest.approx(np.sqrt(chance * (1 - chance) / 99))
-    assert "bold" in advice.at(max_chance=chance + error).too_close and "bold" in advice.at(max_chance=chance - error).too_close
+    assert (
+        "bold" in advice.at(max_chance=chance + error).too_close
+        and "bold" in advice.at(max_chance=chance - error).too_close
+    )
     assert not advice.at(max_chance=chance + 3 * error).too_close

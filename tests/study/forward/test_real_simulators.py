@@ -35,7 +35,9 @@ def is_right(study):
     ],
 )
 def test_times_may_have_any_unit(tmp_path, time):
-    assert is_right(study(tmp_path, PLAIN.replace("'time': t}", f"'time': {time}}}"), start_date="2030-01-01"))
+    assert is_right(
+        study(tmp_path, PLAIN.replace("'time': t}", f"'time': {time}}}"), start_date="2030-01-01")
+    )
 
 
 def test_steps_may_be_a_members_own_and_repeat_and_names_may_hold_slashes(tmp_path):
@@ -48,7 +50,13 @@ def test_steps_may_be_a_members_own_and_repeat_and_names_may_hold_slashes(tmp_pa
 
 def test_a_well_that_shuts_in_is_no_padding(tmp_path):
     body = PLAIN.replace("k * t", "(100 + k) * ((t < 4) | (k < 1.9))")
-    shut = study(tmp_path, body, rehearse=True, monitoring=[{"quantity": "p"}], forecasts=[{"quantity": "p", "name": "q"}])
+    shut = study(
+        tmp_path,
+        body,
+        rehearse=True,
+        monitoring=[{"quantity": "p"}],
+        forecasts=[{"quantity": "p", "name": "q"}],
+    )
     assert 0 < (shut.evidence().h.iloc[:, -1] == 0).sum() < 6 and len(shut.forecast("DF").samples)
 
 
@@ -71,14 +79,14 @@ def test_a_failure_under_an_alternative_is_named(tmp_path, fault, cause):
 
 def test_failed_members_are_left_out_and_listed_up_to_a_tenth(tmp_path):
     drawn = study(tmp_path, members=80).parameters()["k"]
-    highest, body = drawn.nlargest(7), "assert k < {}, 'no convergence'\n" + PLAIN
-    dropping = study(tmp_path, body.format(highest.min()), members=80, drop_failed=True)
+    highest, body = drawn.nlargest(7), "assert k < LIMIT, 'no convergence'\n" + PLAIN
+    dropping = study(tmp_path, body.replace("LIMIT", str(highest.min())), members=80, drop_failed=True)
     assert is_right(dropping) and set(drawn.index) - set(dropping.parameters().index) == set(highest.index)
     (note,) = dropping.evidence().notes
     assert "7 of 80" in note and "unlike the rest in k" in note and "no convergence" in note
     assert dropping.replace().prior_runs.build() == 0 and len(dropping.forecast().settings) == 73
     with pytest.raises(ValueError, match="Over a tenth"):
-        study(tmp_path, body.format(1.7), members=80, drop_failed=True).evidence()
+        study(tmp_path, body.replace("LIMIT", "1.7"), members=80, drop_failed=True).evidence()
 
 
 @pytest.mark.slow
@@ -89,9 +97,21 @@ def test_plume_maps_give_surveys_outlines_areas_and_map_forecasts(tmp_path):
         "return xr.Dataset({'plume': (('time', 'x', 'y'), plume)}, {'time': t, 'x': x, 'y': x[::-1]})"
     )
     angles = np.linspace(0, 2 * np.pi, 60)
-    np.savetxt(tmp_path / "seen.csv", 640 * np.c_[np.cos(angles), np.sin(angles)], delimiter=",", header="x,y", comments="")
+    np.savetxt(
+        tmp_path / "seen.csv",
+        640 * np.c_[np.cos(angles), np.sin(angles)],
+        delimiter=",",
+        header="x,y",
+        comments="",
+    )
     survey = {"quantity": "outline", "times": [4], "threshold": 1, "observations": "seen.csv", "noise": 30}
-    mapped = study(tmp_path, body, members=50, monitoring=[survey], forecasts=[{"quantity": "outline", "times": [9], "threshold": 1}])
+    mapped = study(
+        tmp_path,
+        body,
+        members=50,
+        monitoring=[survey],
+        forecasts=[{"quantity": "outline", "times": [9], "threshold": 1}],
+    )
     circles = np.pi * (0.6 * mapped.parameters()["k"]) ** 2
     np.testing.assert_allclose(mapped.evidence().h.iloc[:, 0], circles, rtol=0.07)
     forecast = mapped.forecast()
@@ -104,7 +124,12 @@ def test_plume_maps_give_surveys_outlines_areas_and_map_forecasts(tmp_path):
 def test_members_never_share_a_process_on_dask_and_joblib_keeps_working(tmp_path):
     distributed = pytest.importorskip("distributed")
     body = "time.state = k\ntime.sleep(0.02)\nk = time.state\n" + PLAIN
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://", "processes": False}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "protocol": "tcp://",
+        "processes": False,
+    }
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
         assert is_right(study(tmp_path, body).on(scheduler=cluster.scheduler_address))
         crashing = study(tmp_path, f"k == {study(tmp_path).parameters()['k'][2]} and os._exit(1)\n{PLAIN}")
