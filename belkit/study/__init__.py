@@ -2,3 +2,5 @@
 
 settings, prior, forward, quantities, evidence, forecasts, alternatives. `study.py` joins them.
 """
+
+from belkit import upgrade  # noqa: F401  Old notebooks import from here.
