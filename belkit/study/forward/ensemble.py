@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import sys
 import time
 import traceback
@@ -247,14 +248,13 @@ class Ensemble:
 
 
 def progress_bar(title: str, total: int, shown: bool = True):  # type: ignore[no-untyped-def]
-    """A bar on the standard error. In a log, where it cannot be redrawn, it moves only twice a minute."""
+    """A bar on the standard error, which a quick job never shows. In a log it moves only twice a minute."""
     from tqdm import tqdm
 
-    is_live = sys.stderr.isatty() or "ipykernel" in sys.modules
-    interval = 0.5 if is_live else 30
-    return tqdm(
-        desc=title, total=total, unit=" runs", disable=not shown, mininterval=interval, maxinterval=60
-    )
+    # A kernel with no Jupyter server, such as papermill's, writes a log too.
+    wait = 1 if sys.stderr.isatty() or "JPY_SESSION_NAME" in os.environ else 30
+    pace = {"delay": wait, "mininterval": wait, "miniters": 1}
+    return tqdm(desc=title, total=total, unit=" runs", disable=not shown, **pace)
 
 
 def _run_member(
