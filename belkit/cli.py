@@ -3,17 +3,15 @@
 import argparse
 import os
 import shutil
-import subprocess
+import signal
 import sys
-import sysconfig
 import tempfile
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-from belkit import __version__, project
+from belkit import __version__, lab, project
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,6 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if unknown and options.action is not _lab:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     options.rest = unknown
+    if arguments is None and options.action is _run:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its kernels and drafts go too
     try:
         with tempfile.TemporaryDirectory(prefix="belkit-") as scratch:
             if not os.access(os.path.expanduser("~"), os.W_OK):
@@ -57,10 +57,15 @@ def _parser() -> argparse.ArgumentParser:
         which.add_argument("study", nargs="?", metavar="STUDY", help="a study file or its folder")
         which.add_argument("--example", choices=examples, help="a built-in study (default: paper)")
         add("-p", nargs=2, action="append", metavar=("KEY", "VALUE"), help="set any key of the study file")
-        add("--workers", type=_count, default=-1, help="threads to simulate on (default: one a core)")
+        add(
+            "--workers",
+            type=_count,
+            default=-1,
+            help="simulations or notebooks at a time (default: one a core)",
+        )
         add("--scheduler", metavar="ADDRESS", help="simulate on this Dask scheduler")
     add = run.add_argument
-    add("--out", type=Path, default=Path("results"), help="where to write (default: results)")
+    add("--out", type=Path, help="where to write (default: results, unless that is another study's)")
     add("--sweep", action="append", default=[], metavar="KEY=A,B", help="also compare these values")
     add("--figures", choices=["png", "pdf", "svg"], default="png", help="their format (default: png)")
     add("--timeout", type=_count, default=1800, metavar="SECONDS", help="for each cell (default: 1800)")
@@ -69,8 +74,8 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--example", choices=examples, default="paper", help="what to copy (default: paper)")
     init.set_defaults(action=_init)
     usage = "belkit lab [STUDY] [JupyterLab's options, such as --port 8890]"
-    lab = commands.add_parser("lab", usage=usage, help="open a study's notebooks in JupyterLab")
-    lab.set_defaults(action=_lab)
+    jupyter = commands.add_parser("lab", usage=usage, help="open a study's notebooks in JupyterLab")
+    jupyter.set_defaults(action=_lab)
     return parser
 
 
@@ -108,11 +113,14 @@ def _study(options: argparse.Namespace, scratch: Path) -> Any:
 
 def _run(options: argparse.Namespace, scratch: Path) -> None:
     from belkit.batch import run
+    from belkit.publishing import Results
     from belkit.report.sweep import parse_grid
 
     study = _study(options, scratch)
-    print(run(study, options.out, parse_grid(study, options.sweep), options.figures, options.timeout))
-    print(f"\nThe report is {options.out / 'report.html'}")
+    grid, owner = parse_grid(study, options.sweep), options.example or study.path or "paper"
+    out = Results(options.out, owner) if options.out else Results.usual(owner)
+    print(run(study, out, grid, options.figures, options.timeout))
+    print(f"\nThe report is {out.folder / 'report.html'}")
 
 
 def _simulate(options: argparse.Namespace, scratch: Path) -> None:
@@ -130,32 +138,4 @@ def _lab(options: argparse.Namespace, scratch: Path) -> int:
     # The study comes first, or else is told from an option's value by being a study file.
     named = [word for word in words[:1] if not word.startswith("-")]
     named += [word for word in words if word.endswith(".toml") or Path(word, "study.toml").exists()]
-    place = Path(words.pop(words.index(named[0]))) if named else Path()
-    if not place.exists():
-        raise ValueError(f"There is no {place}. To start a study there: belkit init {place}")
-    study_file = place / "study.toml" if place.is_dir() else place
-    first = _first_notebook(study_file).relative_to(study_file.parent)
-    # As the default_url itself, this query would spoil the token in the address that JupyterLab prints.
-    redirect = {"default_url": f"lab/tree/{quote(first.as_posix())}?file-browser-path=/"}
-    start = [f"--ServerApp.tornado_settings={redirect}", "--LabApp.default_url=/"]
-    environment = os.environ | {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])}
-    command = [sys.executable, "-m", "jupyterlab", *start, *words]
-    return subprocess.call(command, cwd=study_file.parent, env=environment)
-
-
-def _first_notebook(study_file: Path) -> Path:
-    """The first of the study's notebooks that applies to it. They are written if there are none."""
-    from belkit.study.study import Study
-
-    if not study_file.exists():
-        if found := sorted(study_file.parent.glob("notebooks/0[1-6]_*.ipynb")):
-            project.read(found[0])
-            return found[0]  # belkit's own, in a clone
-        project.initialise(study_file.parent)
-    notebooks = project.own_notebooks(study_file)
-    try:
-        study = Study.load(study_file)
-        return next(path for path in notebooks if project.applies(path, study))
-    except (ValueError, OSError) as error:
-        print(f"belkit: {error}", file=sys.stderr)  # JupyterLab is a place to mend it.
-        return notebooks[0]
+    return lab.start(Path(words.pop(words.index(named[0]))) if named else Path(), words, scratch)

@@ -1,12 +1,18 @@
 """A study's folder: the examples and notebooks that ship with belkit, and a user's own copies of them."""
 
+import ast
+import glob
 import json
 import os
 import re
 import shlex
 import sys
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from belkit import upgrade
 
 if TYPE_CHECKING:
     from belkit.study.study import Study
@@ -17,16 +23,8 @@ NOTEBOOKS = _PACKAGE / "notebooks" if (_PACKAGE / "notebooks").is_dir() else _PA
 EXAMPLES = _PACKAGE / "examples"
 PARAMETERS = "members", "seed", "variance_retained", "mda_iterations", "noise_level"
 _STUDY_FILE = re.compile(r"^study_file *= *(None|'[^']*'|\"[^\"]*\")", re.MULTILINE)
-_UPGRADE = (
-    "was copied by an earlier belkit, and cannot run on this one. Rename the notebooks folder, or move the "
-    "old notebooks out of the study's folder. `belkit lab` then writes new ones, to which you can carry your edits."
-)
-
-
-def __getattr__(name: str) -> Any:
-    if name == "find_study":  # the first import that fails in such a copy
-        raise ImportError(f"This notebook {_UPGRADE}")
-    raise AttributeError(name)
+# With this, Python seeks a missing name as a module too, and so `upgrade` hears of it.
+__path__: list[str] = []
 
 
 def course(study_file: Path | None) -> list[Path]:
@@ -38,7 +36,7 @@ def course(study_file: Path | None) -> list[Path]:
     names = {path.name for path in NOTEBOOKS.glob("0*.ipynb")}
     for path in (path for place in places for path in place.glob("0[7-9]_*.ipynb")):
         if "-Copy" not in path.name and any(
-            "report" in cell.metadata.get("tags", []) for cell in read(path).cells
+            "report" in cell.metadata.get("tags", []) for cell in _parse(path).cells
         ):
             names.add(path.name)
     return [next(place / name for place in places if (place / name).exists()) for name in sorted(names)]
@@ -46,14 +44,9 @@ def course(study_file: Path | None) -> list[Path]:
 
 def read(path: Path) -> Any:
     """A notebook that this version can run."""
-    import nbformat
-
-    try:
-        notebook = nbformat.read(path, 4)
-    except (ValueError, nbformat.ValidationError) as error:
-        raise ValueError(f"{path} is not a notebook: {error}") from None
-    if any("from belkit.project import find_study" in cell.source for cell in notebook.cells):
-        raise ValueError(f"{path} {_UPGRADE}")
+    notebook = _parse(path)
+    if any(upgrade.is_outdated(cell.source) for cell in notebook.cells if cell.cell_type == "code"):
+        raise ValueError(f"{path} {upgrade.STEP}")
     return notebook
 
 
@@ -68,20 +61,44 @@ def applies(path: Path, study: "Study") -> bool:
     return not any(unmet_needs(cell.source, study) for cell in read(path).cells[:1])
 
 
-def locate(name: str | Path | None) -> Path | None:
-    """A study file in the working folder or, since a notebook's kernel starts below it, up to two folders higher."""
+def locate(name: str | Path | None, folder: Path = Path()) -> Path | None:
+    """A study file in the folder or, since a notebook's kernel starts below it, up to two folders higher."""
     if not name:
         return None
-    return next((path for up in (".", "..", "../..") if (path := Path(up, name)).exists()), Path(name))
+    return next((path for up in (".", "..", "../..") if (path := folder / up / name).exists()), folder / name)
+
+
+def study_of(folder: Path) -> Path:
+    """A folder's study file, which need not exist. In a folder of notebooks, it is the one that they open."""
+    if (folder / "study.toml").exists():
+        return folder / "study.toml"
+    opened = Counter(path for path in _opened(folder, "*.ipynb").values() if path and path.is_file())
+    if opened:
+        return opened.most_common(1)[0][0]
+    inside = [each for each in (folder.resolve(), folder.resolve().parent) if each.name == "notebooks"]
+    return (inside[0].parent if inside else folder) / "study.toml"
+
+
+def strays(folder: Path, study_file: Path) -> list[Path]:
+    """The course's notebooks in a folder that open another study than this."""
+    return [
+        path
+        for path, opened in _opened(folder, "0[1-9]_*.ipynb").items()
+        if opened != study_file.resolve() and "-Copy" not in path.name
+    ]
 
 
 def initialise(folder: Path, example: str = "paper") -> dict[Path, bool]:
     """Copy an example and the notebooks into `folder`. Returns whether each file was new: none is overwritten."""
+    if (study_file := study_of(folder)).parent.resolve() != folder.resolve():
+        raise ValueError(f"{folder.resolve()} holds the notebooks of {study_file}. Choose another folder.")
     contents = {}
     for origin, target in ((NOTEBOOKS, folder / "notebooks"), (EXAMPLES / example, folder)):
         for path in sorted(origin.rglob("[!.]*.*")):
             if path.parent.name not in ("__pycache__", ".ipynb_checkpoints"):
-                content = _opening(path, "study.toml") if path.suffix == ".ipynb" else path.read_bytes()
+                content = (
+                    _opening(path, folder / "study.toml") if path.suffix == ".ipynb" else path.read_bytes()
+                )
                 contents[target / path.relative_to(origin)] = content
     return {path: _write_new(path, content) for path, content in contents.items()}
 
@@ -89,18 +106,19 @@ def initialise(folder: Path, example: str = "paper") -> dict[Path, bool]:
 def own_notebooks(study_file: Path) -> list[Path]:
     """Copies of the course that open this study, written where they are missing.
 
-    They are in notebooks/, unless those open another study. Then they are copied to notebooks-NAME/.
+    They are in notebooks/, unless any of those opens another study. Then they are copied to notebooks-NAME/.
     """
     sources, folder = course(study_file), study_file.parent / "notebooks"
-    opened = {_opened(path) for path in folder.glob("0[1-6]_*.ipynb")}
     apart = study_file.parent / f"notebooks-{study_file.stem}"
-    if apart.exists() or (opened and study_file.name not in opened):
+    if apart.exists() or strays(folder, study_file):
         folder = apart
     copies = {folder / path.name: path for path in sources}
     if not folder.exists():
         copies |= {folder / "extras" / path.name: path for path in NOTEBOOKS.glob("extras/*.ipynb")}
     for copy, source in copies.items():
-        _write_new(copy, _opening(source, study_file.name))
+        _write_new(copy, _opening(source, study_file))
+    for page in NOTEBOOKS.glob("*.md"):
+        _write_new(folder / page.name, page.read_bytes())
     return [folder / path.name for path in sources]
 
 
@@ -121,22 +139,61 @@ def as_toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)
 
 
-def _opened(path: Path) -> str | None:
-    """The name of the study file that a notebook opens."""
-    lines = (_STUDY_FILE.search(cell.source) for cell in read(path).cells)
-    return next((Path(line[1].strip("'\"")).name for line in lines if line), None)
+def _parse(path: Path) -> Any:
+    import nbformat
+
+    try:
+        return nbformat.read(path, 4)
+    except (ValueError, nbformat.ValidationError) as error:
+        raise ValueError(f"{path} is not a notebook: {error}") from None
 
 
-def _opening(source: Path, study_name: str) -> bytes:
-    """A notebook without its outputs, that opens this study."""
+def _opened(folder: Path, pattern: str) -> dict[Path, Path | None]:
+    """The study file that each of these notebooks opens, if it names one. None is the built-in study."""
+    opened = {}
+    for path in sorted(folder.glob(pattern)):
+        with suppress(ValueError):  # A damaged notebook opens nothing.
+            if line := _STUDY_FILE.search("\n".join(cell.source for cell in _parse(path).cells)):
+                found = locate(None if line[1] == "None" else line[1][1:-1], folder)
+                opened[path] = found and (found / "study.toml" if found.is_dir() else found).resolve()
+    return opened
+
+
+def _opening(source: Path, study_file: Path) -> bytes:
+    """A notebook that opens this study, without its outputs or the parameters that were typed for another."""
     import nbformat
 
     notebook = read(source)
+    is_its_own = _opened(source.parent, glob.escape(source.name)).get(source) == study_file.resolve()
+    notebook.metadata.pop("widgets", None)
+    notebook.cells = [
+        cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])
+    ]
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.source = _STUDY_FILE.sub(lambda _: f"study_file = {study_name!r}", cell.source)
+            if "parameters" in cell.metadata.get("tags", []) and not is_its_own:
+                cell.source = _untyped(cell.source, source)
+            cell.source = _STUDY_FILE.sub(lambda _: f"study_file = {study_file.name!r}", cell.source)
             cell.update(outputs=[], execution_count=None)
     return f"{nbformat.writes(notebook)}\n".encode()
+
+
+def _untyped(cell: str, notebook: Path) -> str:
+    """A parameters cell in which each of belkit's parameters is None."""
+    try:
+        statements = ast.parse(cell).body
+    except SyntaxError as error:
+        raise ValueError(f"The parameters cell of {notebook} is not Python: {error}") from None
+    lines, ours = (
+        cell.encode().splitlines(keepends=True),
+        {*PARAMETERS, "study_file", "overrides", "output_folder"},
+    )
+    for each in reversed(statements):
+        if isinstance(each, ast.Assign) and (name := ast.unparse(each.targets[0])) in ours:
+            before, after = lines[each.lineno - 1], lines[(each.end_lineno or 1) - 1]
+            line = before[: each.col_offset] + f"{name} = None".encode() + after[each.end_col_offset :]
+            lines[each.lineno - 1 : each.end_lineno] = [line]
+    return b"".join(lines).decode()
 
 
 def _write_new(path: Path, content: bytes) -> bool:

@@ -16,6 +16,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
+from belkit.lab import note_shown
 from belkit.plots.style import alt_text, image, save, sign
 from belkit.project import PARAMETERS, command_line, locate, unmet_needs
 from belkit.report.page import as_html, width_of
@@ -185,7 +186,8 @@ def _live(
     """Show controls, a command and results. Returns a function that replaces the last two.
 
     They are plain outputs, so that a saved notebook holds them. But those cannot be updated once the browser's
-    page is reloaded, so changes also go to a widget, which hides them. An Output widget would stall batch runs.
+    page is reloaded, so changes also go to a widget, which hides them, and to the server, which saves them.
+    An Output widget would stall batch runs.
     """
     mark, current = f"belkit-{uuid4().hex}", ipywidgets.HTML(_WRAP_LABELS)
     hide = f"<style>.{mark}, .jp-OutputArea-child:has(.{mark}) {{ display: none }}</style>"
@@ -202,6 +204,7 @@ def _live(
         shown = "".join(map(as_html, outputs))
         current.value = f'{_WRAP_LABELS}{hide}<div class="jp-RenderedHTMLCommon">{shown}</div>'
         top.update(as_one(*outputs), raw=True)  # There may be more of them than at first, so they go in one.
+        note_shown(mark, as_one(*outputs))
         while rest:
             rest.pop().update(as_one(), raw=True)
 

@@ -18,14 +18,16 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 PATIENCE = 90_000  # ms
 KERNEL_IS_UP = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
 BUTTON = "page.on_request('Simulate', lambda progress: {'slow': 'The slow result'}, done=False)"
+LONG = "The credit for each tonne that is stored and stays within the licence, in EUR"
+PRICE = f"from belkit.widgets import amount\npage.explore(lambda it: [f'costs {{it:g}}'], it=amount({LONG!r}, 35))"
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on the PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on the PATH")]
 
 
 @pytest.fixture
 def lab(tmp_path):
     """The address that JupyterLab prints, on loopback, for a second study in a folder that has notebooks."""
-    cells = OPENING, WIDGET, BUTTON, "# needs: aquifer\n1 / 0", ANSWER, EXPORT
+    cells = OPENING, WIDGET, BUTTON, PRICE, "# needs: aquifer\n1 / 0", ANSWER, EXPORT
     write_course(write_tables(tmp_path, 'name = "First"'), *map(code, cells))
     write_tables(tmp_path, 'name = "Second"\nseed = 123456789012', "it's other.toml")
     preferences = tmp_path / ".settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
@@ -55,10 +57,6 @@ def lab(tmp_path):
             os.killpg(server.pid, signal.SIGTERM)
 
 
-def save(page):
-    page.evaluate("window.jupyterapp.commands.execute('docmanager:save')")
-
-
 def test_widgets_follow_before_and_after_a_reload_and_their_line_runs_in_the_terminal(lab, tmp_path):
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
@@ -84,23 +82,35 @@ def test_widgets_follow_before_and_after_a_reload_and_their_line_runs_in_the_ter
             expect(figure).not_to_have_attribute("src", picture)
             expect(figure).to_have_count(1)
 
+        def assert_saved():
+            page.wait_for_function(KERNEL_IS_UP)
+            page.evaluate("window.jupyterapp.commands.execute('docmanager:save')")
+            saved = json.loads((tmp_path / "notebooks-it's other" / LAST).read_text())
+            outputs = [output for each in saved["cells"] for output in each.get("outputs", [])]
+            pictures = [
+                each["data"]["image/png"].strip() for each in outputs if "image/png" in each.get("data", {})
+            ]
+            assert len(pictures) == 2 and pictures[0] == figure.get_attribute("src").partition(",")[2]
+            assert not any(output["output_type"] == "error" for output in outputs)
+
         move("End", 1)
-        page.wait_for_function(KERNEL_IS_UP)
-        shown = figure.get_attribute("src")
-        save(page)
-        saved = json.loads((tmp_path / "notebooks-it's other" / LAST).read_text())
-        outputs = [output for each in saved["cells"] for output in each.get("outputs", [])]
-        assert shown.partition(",")[2] in [
-            each.get("data", {}).get("image/png", "").strip() for each in outputs
-        ]
-        assert not any(output["output_type"] == "error" for output in outputs)
+        assert_saved()
 
         page.reload()
         expect(table).to_contain_text("noise 1")
         move("Home", 0.01)
         page.get_by_role("button", name="Simulate", exact=True).click()
         expect(page.locator(".jp-OutputArea p:visible", has_text="The slow result")).to_have_count(1)
+        assert_saved()
+
+        box, label = page.get_by_label(LONG), page.locator("label", has_text=LONG)
+        assert label.evaluate("it => it.scrollWidth <= it.clientWidth && it.scrollHeight <= it.clientHeight")
+        box.fill("1200.5")
+        box.press("Enter")
+        expect(page.locator(".jp-OutputArea p:visible", has_text="costs 1200.5")).to_have_count(1)
         page.screenshot(path=tmp_path / "sliders.png")
+        page.get_by_role("button", name="Reset").last.click()
+        expect(page.locator(".jp-OutputArea p:visible", has_text="costs 35")).to_have_count(1)
 
         line, shown = cell.locator("code:visible").inner_text(), figure.get_attribute("src")
         page.evaluate("window.jupyterapp.commands.execute('terminal:create-new').then(() => null)")
