@@ -17,19 +17,61 @@ from belkit.study.forward.grid import Grid
 from belkit.study.quantities.outputs import THRESHOLD, Output
 from belkit.study.settings.dates import dates_after
 
-# The members' misfit to a survey fades by a factor e in this share of the survey's year.
-FADING = 0.5
+# A misfit to a survey lasts, on average, this many times the plume's age then: see benchmarks/sleipner_hindcasts.py.
+FADING = 1.0
 _FARTHEST_CELLS = 10
+_TRACE = 0.01  # m of CO2 that count as none
+# In noise deviations: a reading that noise alone gives in none of a million cells.
+_CERTAIN = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Start:
-    """A real survey that later maps grow from: what it `saw` (cells,), NaN elsewhere, and how members are read then."""
+    """A real survey that later maps grow from.
+
+    output: how members are read at its time.
+    saw: its map (cells,), NaN where it did not look.
+    is_last: (times, cells) where it is the last survey by each of the forecast's times.
+    """
 
     output: Output
+    instrument: Output
     saw: np.ndarray
-    instrument: str
-    is_outline: bool
+    is_last: np.ndarray
+
+    @property
+    def year(self) -> float:
+        return float(self.output.times[0])
+
+    def share_left(self, years: np.ndarray) -> np.ndarray:
+        """The share (times, cells) of samples that still have their misfit to it in each of the years."""
+        began = min((well.changes[0] for well in self.output.grid.injectors if well.changes), default=0)
+        lasts = FADING * max(self.year - began, 1e-6)
+        return self.is_last * np.exp(-np.maximum(years - self.year, 0) / lasts)[:, None]
+
+    def misfit(self, maps: np.ndarray, noise: Any, errors: np.ndarray) -> np.ndarray:
+        """What to add to samples (n, cells) so that they agree with it, within `noise` times their `errors` (n, 1)."""
+        grid, seen, saw = self.output.grid, np.isfinite(self.saw), self.saw
+        if self.instrument.quantity.binary:
+            saw = distances(grid, saw > 0.5, seen)
+        else:
+            saw = self._without_specks(noise, expected=np.quantile(maps, 0.9, axis=0) > _TRACE)
+            if self.output.quantity.binary:  # The edge is as unsure as the noise can move it.
+                levels = np.maximum(self.output.threshold + noise * np.array([-1, 0, 1]), 0)
+                outer, saw, inner = distances(grid, saw > levels[:, None], seen)
+                noise = np.maximum((outer - inner) / 2, 1)
+        misfit = np.where(seen, saw - maps, 0)
+        # Only the part of a misfit that noise does not explain is the model's.
+        gain = 1 - noise**2 / np.maximum((misfit**2).mean(axis=0), noise**2)
+        return gain * (misfit + noise * errors)
+
+    def _without_specks(self, noise: float, expected: np.ndarray) -> np.ndarray:
+        """A thickness map without the patches that are beside no `expected` CO2, and that noise could give."""
+        from scipy.ndimage import binary_propagation
+
+        aquifer, certain = self.output.grid.aquifer, expected | (self.saw > _CERTAIN * noise)
+        seeds, patches = (aquifer.as_array(each) == 1 for each in (certain, self.saw > noise))
+        return np.where(binary_propagation(seeds, mask=patches)[aquifer.inside], self.saw, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +82,7 @@ class Maps(OfRuns):
 
     def of(self, members: Ensemble) -> pd.DataFrame:
         runs = self.simulations.plan.open(members)
-        outputs = [self.output, *(start.output for start in self._starts.values())]
+        outputs = [self.output, *(start.output for start in self._starts)]
         maps = np.hstack([each.values(runs, self._as_numbers) for each in outputs])
         return _as_frame(maps, runs.indexes["member"])
 
@@ -50,13 +92,11 @@ class Maps(OfRuns):
     def answer(self, samples: pd.DataFrame, forecast: Forecast) -> xr.Dataset:
         output, grid, count = self.output, self.output.grid, len(self.output.times)
         before, after = (each.to_numpy().reshape(len(each), -1, grid.count) for each in (self.prior, samples))
-        carried = np.zeros(count)
-        if forecast.method != PRIOR:
-            after, carried = self._from_surveys(after, forecast)
+        after, carried = self._from_surveys(after, forecast)
         if output.quantity.binary:
-            blur = np.full(count, getattr(output.entry, "edge_error", None) or 0.0)
+            blur = getattr(output.entry, "edge_error", None) or 0.0
             found = {
-                "chance": chance(after[:, :count], blur * np.sqrt(1 - carried**2)),
+                "chance": chance(after, blur * np.sqrt(1 - carried**2)),
                 "prior_chance": chance(before[:, :count], blur),
             }
         else:
@@ -82,67 +122,51 @@ class Maps(OfRuns):
         return georeferenced(dataset.assign_attrs(about), grid.crs)
 
     def _from_surveys(self, maps: np.ndarray, forecast: Forecast) -> tuple[np.ndarray, np.ndarray]:
-        """Samples (n, times, cells) with each one's misfit to the last survey added, and the share of it by time.
+        """Samples (n, times, cells) with each one's misfit to the last survey added, and its share (times, cells).
 
-        Conditioned members still miss a survey, and go on missing in the same places. A misfit counts as far as
-        it stands out from the survey's noise.
+        Conditioned members still miss a survey, and go on missing in the same places. A sample keeps its
+        misfit whole or loses it, since shrinking it would at once erase a narrow arm that the survey saw.
         """
         evidence, count = forecast.evidence, len(self.output.times)
-        moved, carried = maps[:, :count].copy(), np.zeros(count)
+        moved, carried = maps[:, :count].copy(), np.zeros((count, maps.shape[2]))
+        if forecast.method == PRIOR or not evidence.real:
+            return moved, carried
         errors = np.random.default_rng([evidence.seed, 0x5EE]).standard_normal((len(maps), 1))
+        ranks = (np.arange(len(maps))[:, None, None] + 0.5) / len(maps)
         instruments = evidence.d.columns.get_level_values(0).map(evidence.instruments)
-        for position, (year, start) in enumerate(self._starts.items(), count):
-            noise = np.median(evidence.deviations[instruments == start.instrument])
-            if self.output.quantity.binary and not start.is_outline:
-                noise = self.output.grid.cell_size / 2
-            misfit = np.nan_to_num(start.saw - maps[:, position])
-            squares = (misfit**2).mean(axis=0)
-            misfit = (misfit + noise * errors) * squares / (squares + noise**2)
-            for k in np.flatnonzero(self._start_years == year):
-                carried[k] = np.exp(-(self.output.times[k] - year) / (FADING * year + 1e-9))
-                moved[:, k] += carried[k] * misfit
+        for position, start in enumerate(self._starts, count):
+            if (own := instruments == start.instrument.name).any():
+                share = start.share_left(self.output.times)
+                misfit = start.misfit(maps[:, position], np.median(evidence.deviations[own]), errors)
+                moved += (share > ranks) * misfit[:, None]
+                carried += share
         return moved, carried
 
     @cached_property
-    def _surveys(self) -> dict[float, Start]:
-        """The real surveys that show what this map does, by year. A thickness map shows an outline too."""
-        output, found = self.output, {}
-        for each in self.simulations.plan.instruments:
-            if (
-                each.observed is None
-                or not output.is_map
-                or (each.quantity.binary and not output.quantity.binary)
-            ):
-                continue
-            entry = (
-                output.entry.model_copy(update={"threshold": each.threshold})
-                if each.quantity.binary
-                else output.entry
-            )
-            for year, observed, seen in zip(each.times, each.observed, surveyed(each), strict=True):
-                if output.quantity.binary:
-                    observed = self._distances(
-                        observed > (0.5 if each.quantity.binary else output.threshold), seen
-                    )
-                start = replace(output, entry=entry, times=np.array([year]))
-                found[year] = Start(start, np.where(seen, observed, np.nan), each.name, each.quantity.binary)
-        return found
-
-    @cached_property
-    def _start_years(self) -> np.ndarray:
-        """For each of the map's times, the year of the last survey by then, or NaN."""
-        years = np.array(sorted(self._surveys))
-        return np.append(years, np.nan)[np.searchsorted(years, self.output.times + 1e-6) - 1]
-
-    @cached_property
-    def _starts(self) -> dict[float, Start]:
-        return {year: start for year, start in self._surveys.items() if year in self._start_years}
+    def _starts(self) -> list[Start]:
+        """The real surveys that are the last to show some cell of this map. A thickness map shows an outline too."""
+        output, starts = self.output, []
+        surveys = [
+            (year, each, np.where(seen, observed, np.nan))
+            for each in self.simulations.plan.instruments
+            if each.observed is not None
+            and output.is_map
+            and (output.quantity.binary or not each.quantity.binary)
+            for year, observed, seen in zip(each.times, each.observed, surveyed(each), strict=True)
+        ]
+        unseen = np.ones((len(output.times), output.grid.count), bool)
+        for year, instrument, saw in sorted(surveys, key=lambda survey: -survey[0]):
+            is_last = unseen & np.isfinite(saw) & (output.times > year - 1e-6)[:, None]
+            if is_last.any():
+                unseen &= ~is_last
+                like = instrument if instrument.quantity.binary else output
+                starts.append(
+                    Start(replace(like, times=np.array([year]), observed=None), instrument, saw, is_last)
+                )
+        return starts
 
     def _as_numbers(self, maps: np.ndarray) -> np.ndarray:
-        return self._distances(maps) if self.output.quantity.binary else maps
-
-    def _distances(self, plumes: np.ndarray, seen: Any = True) -> np.ndarray:
-        return distances(self.output.grid, plumes, seen)
+        return distances(self.output.grid, maps) if self.output.quantity.binary else maps
 
 
 class Reach(OfRuns):
@@ -168,11 +192,11 @@ def distances(grid: Grid, plumes: np.ndarray, seen: Any = True) -> np.ndarray:
     return grid.signed_distance(plumes, _FARTHEST_CELLS * grid.cell_size, seen).astype(np.float32)
 
 
-def chance(distances: np.ndarray, blur: np.ndarray) -> np.ndarray:
-    """The share of plumes (n, times, cells) that hold each cell, if their edges err by `blur` (times,) metres."""
+def chance(distances: np.ndarray, blur: Any) -> np.ndarray:
+    """The share of plumes (n, times, cells) that hold each cell, if their edges err by `blur` metres."""
     from scipy.special import ndtr
 
-    return ndtr(distances / np.maximum(blur[:, None], 1e-9)).mean(axis=0)
+    return ndtr(distances / np.maximum(blur, 1e-9)).mean(axis=0)
 
 
 def _as_frame(maps: np.ndarray, members: pd.Index) -> pd.DataFrame:
