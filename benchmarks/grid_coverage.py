@@ -28,11 +28,11 @@ def scores(study, data, truths, folder):
     evidence = study.replace(observations=str(folder / "observed.csv")).evidence()
     model, at = tuned(evidence).model, evidence.reported
     clean = np.repeat(data[evidence.d.columns].to_numpy(), NOISE_DRAWS, axis=0)
-    observed = np.random.default_rng(0).normal(clean, evidence.noise)
+    observed = clean + evidence.errors.draw(np.random.default_rng(0), len(clean))
     samples = np.asarray(model.sample(observed, 400))[..., at]
     true = np.repeat(truths.to_numpy()[:, at], NOISE_DRAWS, axis=0)
     low, high = np.percentile(samples, [10, 90], axis=1)
-    alarms = [bk.falsify(evidence.d, each, evidence.noise).falsified for each in observed[::NOISE_DRAWS]]
+    alarms = [evidence.observing(each).falsified for each in observed[::NOISE_DRAWS]]
     table = {
         "coverage": ((low <= true) & (true <= high)).mean(axis=0),
         "CRPS": crps(samples, true).mean(axis=0),

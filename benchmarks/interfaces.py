@@ -76,12 +76,13 @@ def widgets(folder, members="200"):
         for cell in nbformat.read(path, 4).cells:
             if cell.cell_type == "code" and not unmet_needs(cell.source, study):
                 exec(cell.source.replace("members = None", f"members = {members}"), names)
-        for control in [
-            each for item in shown if isinstance(item, ipywidgets.VBox) for each in item.children[:-1]
-        ]:
+        boxes = [item for item in shown if isinstance(item, ipywidgets.VBox)]
+        for control in [each for box in boxes for each in box.children[:-1] if hasattr(each, "value")]:
             start, times = control.value, []
             if hasattr(control, "options"):
                 values = [each[1] if isinstance(each, tuple) else each for each in control.options][:9]
+            elif isinstance(control, ipywidgets.FloatText):
+                values = (np.linspace(0.5, 2, 9) * (start or 1)).tolist()
             else:
                 values = np.linspace(control.min, control.max, 9).astype(type(start)).tolist()
             for value in [value for value in dict.fromkeys(values) if value != start] + [start]:

@@ -4,6 +4,7 @@ import os
 import statistics
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import scipy.sparse as sparse
@@ -20,9 +21,14 @@ DATA = Path(
 def utsira(**settings):
     """The paper's study on the real maps."""
     maps = {name: str(DATA / "utsira" / f"{name}.asc") for name in ("top", "thickness")}
-    return bk.Study(
-        {"name": "Utsira", "aquifer": maps | {"porosity": 0.2112, "permeability": 1000}, **settings}
-    )
+    aquifer = maps | {"porosity": 0.2112, "permeability": 1000}
+    return bk.Study({"name": "Utsira", "aquifer": aquifer, "members": 200, "rehearse": True, **settings})
+
+
+def without_maps(study):
+    """The prior's runs, recording no maps, which saves time and disk."""
+    runs = study.prior_runs
+    return replace(runs, model=replace(runs.model, recording=replace(runs.model.recording, surveys=())))
 
 
 def seconds(work, repeats=15):

@@ -1,31 +1,36 @@
 """DF-SMD on unseen truths, each with its own re-simulated posterior, on the real Utsira maps.
 
 Each of three priors of 200 members meets 30 truths of its own, on the same cells. A posterior has 40 members.
+
+    python smd_coverage.py [PRIORS TRUTHS MEMBERS]
 """
 
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sites import utsira
+from sites import utsira, without_maps
 from threadpoolctl import threadpool_limits
 
 from belkit.stats import scores
-from belkit.study.updating import ModelUpdate
 
-PRIORS, TRUTHS, POSTERIOR = 3, 30, 40
+PRIORS, TRUTHS, MEMBERS = map(int, sys.argv[1:] or (3, 30, 200))
+POSTERIOR = 40
 
 
 def trials(seed, store):
-    """For each truth: its leakage (2,), the posterior's (POSTERIOR, 2), and the prior's (200, 2)."""
-    study, rng = utsira(seed=seed).replace(**{"aquifer.refine": 1}), np.random.default_rng(seed)
+    """For each truth: its leakage (2,), the posterior's (POSTERIOR, 2), and the prior's (MEMBERS, 2)."""
+    study, rng = (
+        utsira(seed=seed, members=MEMBERS).replace(**{"aquifer.refine": 1}),
+        np.random.default_rng(seed),
+    )
     evidence = study.evidence()
-    model, at = ModelUpdate(study, evidence, study.settings.variance_retained).model, evidence.reported
-    without_maps = replace(study.experiment, recording=replace(study.usual_recording, surveys=()))
-    quick = replace(study.prior_runs, model=without_maps, root=store)
-    unseen = replace(quick, first=200, size=TRUTHS).open()
+    model, at = study.update("DF-SMD").model, evidence.reported
+    quick = replace(without_maps(study), root=store)
+    unseen = replace(quick, first=MEMBERS, size=TRUTHS).open()
     for k in range(TRUTHS):
         d_obs = rng.normal(unseen["well_saturation"][k].values.ravel(), evidence.noise)
         moved = model.sample(d_obs)

@@ -21,12 +21,8 @@ from scipy.ndimage import gaussian_filter
 
 import belkit as bk
 from belkit.stats.scores import coverage, crps
-from belkit.study import plumes
-from belkit.study.forward.machines import Machines
+from belkit.study.evidence.surveys import observed_survey_data
 from belkit.study.smoother import Smoother
-from belkit.study.quantities.surveys import observed_survey_data
-from belkit.study.prior.unknowns import gaussian_values
-from belkit.study.updating import as_members
 
 STEPS, CELL = 4, 250
 MONITORING = {
@@ -66,11 +62,11 @@ def site(folder, monitoring, members):
             {"quantity": "peak_pressure", "times": [12]},
         ],
     }
-    return bk.Study(document, folder / "study.toml")
+    return bk.Study(document, folder / "study.toml").on(workers=1)
 
 
 def quietly(runs):
-    replace(runs, machines=Machines(1)).build(progress=lambda *_: None)
+    runs.build(progress=lambda *_: None)
     return runs.open(as_maps=False)
 
 
@@ -81,13 +77,13 @@ def ours(study, evidence, _):
 def peer(name, study, evidence, number):
     import iterative_ensemble_smoother as library
 
-    unknowns, d = gaussian_values(study), evidence.d
+    unknowns, d = study.unknowns.gaussian, evidence.d
     x = np.hstack(list(unknowns.values())).T
     smoother = getattr(library, name)(evidence.noise**2, evidence.d_obs.to_numpy(), alpha=STEPS, seed=number)
     for step in range(STEPS):
         smoother.prepare_assimilation(Y=d.to_numpy().T)
         x = smoother.assimilate_batch(X=x)
-        moved = as_members(dict(zip(unknowns, np.hsplit(x.T, len(unknowns)), strict=True)))
+        moved = [dict(zip(unknowns, np.split(member, len(unknowns)), strict=True)) for member in x.T]
         runs = quietly(replace(study.prior_runs, updated=moved.copy, origin=f"{name} {number} {step}"))
         d = study.plan.data(runs)
     return runs
@@ -105,13 +101,13 @@ def compare(folder, kind, count):
     tuned = bk.TunedForecast(noise=evidence.noise, **evidence.limits).fit(evidence.d, evidence.h)
     samples = {"prior": [evidence.h.to_numpy()] * count, "tuned": tuned.sample(observed.to_numpy(), 200)}
     for name, method in methods.items():
-        posteriors = [method(study, replace(evidence, d_obs=observed.iloc[k]), k) for k in range(count)]
+        posteriors = [method(study, evidence.observing(observed.iloc[k]), k) for k in range(count)]
         samples[name] = [plan.predictions(runs).to_numpy() for runs in posteriors]
         chances = np.array([plan.maps[0].values(runs)[:, -1].mean(axis=0) for runs in posteriors])
         cells = pd.DataFrame({"chance": chances.ravel(), "frequency": outlines.ravel()})
         bins = cells.groupby(np.digitize(cells["chance"], [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]))
         print(name, bins.mean().assign(cells=bins.size()).round(3), sep="\n", flush=True)
-    print("tuned", plumes.reliability(study, evidence).round(3), sep="\n")
+    print("tuned", study.map_reliability().round(3), sep="\n")
     unit = crps(np.array(samples["prior"]), h).mean(axis=0)
     for name, each in samples.items():
         held, error = coverage(np.array(each), h).mean(axis=1), (crps(np.array(each), h) / unit).mean(axis=1)

@@ -1,14 +1,12 @@
 """Write the Utsira ensemble that the forecast benchmarks read: python utsira_ensemble.py OUT.npz [MEMBERS]"""
 
 import sys
-from dataclasses import replace
 
 import numpy as np
-from sites import utsira
+from sites import utsira, without_maps
 
 if __name__ == "__main__":
     study = utsira(members=int(sys.argv[2]) if sys.argv[2:] else 12_000)
-    without_maps = replace(study.experiment, recording=replace(study.usual_recording, surveys=()))
-    runs = replace(study.prior_runs, model=without_maps).open()
+    runs = without_maps(study).open()
     d = runs["well_saturation"].values.reshape(runs.sizes["member"], -1)
     np.savez(sys.argv[1], d=d, h=runs["leaked"].values, years=runs["time"].values)
