@@ -1,4 +1,4 @@
-"""Runs OPM Flow on a small CO2STORE deck, and returns its summary vectors to belkit."""
+"""Runs OPM Flow on a small CO2STORE deck, and returns its summary vectors and plume maps to belkit."""
 
 import subprocess
 import tempfile
@@ -10,6 +10,7 @@ import resfo
 import xarray as xr
 
 CO2_KG_PER_SM3, DAYS = 1.868, 365.2425
+CELL, LAYERS = 250, [4, 6, 10, 20]  # m, as in the deck
 
 
 def run(member: dict) -> xr.Dataset:
@@ -21,7 +22,7 @@ def run(member: dict) -> xr.Dataset:
         done = subprocess.run(["flow", "--threads-per-process=1", case], capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"flow stopped: {done.stdout[-500:]}")
-        vectors = read_summary(case)
+        vectors, saturations = read_summary(case), read_saturations(case)
 
     to_mt = CO2_KG_PER_SM3 / 1e9
     mass = {"units": "Mt", "valid_min": 0}
@@ -32,7 +33,19 @@ def run(member: dict) -> xr.Dataset:
         "in_place": ("time", vectors["FGIP"] * to_mt, mass),
         "leaked": ("time", vectors["RGIP"] * to_mt, mass),
     }
-    return xr.Dataset(series, {"time": vectors["TIME"] / DAYS})
+    column = np.einsum("tzyx,z->tyx", saturations, LAYERS)
+    coords = {
+        "time": ("time", vectors["TIME"], {"units": "days"}),
+        "y": CELL * (np.arange(5) + 0.5),
+        "x": CELL * (np.arange(20) + 0.5),
+    }
+    return xr.Dataset(series | {"plume": (("time", "y", "x"), column, {"units": "m"})}, coords)
+
+
+def read_saturations(case: Path) -> np.ndarray:
+    """CO2's saturation (time, layer, y, x) at the report steps."""
+    steps = [values for key, values in resfo.read(case.with_suffix(".UNRST")) if key == "SGAS    "]
+    return np.reshape(steps, (-1, len(LAYERS), 5, 20))
 
 
 def read_summary(case: Path) -> dict[str, np.ndarray]:

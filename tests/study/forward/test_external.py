@@ -224,3 +224,5 @@ def test_the_opm_example_conserves_co2(tmp_path):
     run = bk.Study.load(example, store=str(tmp_path)).reference()
     np.testing.assert_allclose(run["in_place"], run["injected"], rtol=0.01)
     assert run["injected"][-1] > 0 and run["gauge"].max() > 0
+    thickest = run["plume"][0].argmax(...)
+    assert (run["x"][thickest["x"]], run["y"][thickest["y"]]) == (875, 625)
