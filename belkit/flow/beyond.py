@@ -10,9 +10,7 @@ import numpy as np
 from belkit.flow.model import Aquifer
 
 # An aquifer without end is followed this far, in m. Each ring is at most this many times as wide as the last.
-FARTHEST, _GROWTH = 1e6, 2.0
-# The rows and columns that transport needs around the aquifer.
-_ROOM = 10, 2
+FARTHEST, GROWTH = 1e6, 2.5
 
 
 class Axis(NamedTuple):
@@ -71,8 +69,9 @@ def surround(
     """The cells marked in `box` (y, x) on the solver's grid, and the rings around them."""
     continued, (dx, dy) = aquifer.continued, aquifer.spacing
     reach = np.where(continued.any(axis=0), min(aquifer.beyond, FARTHEST), 0)
-    x = _axis(box.shape[1], dx, refine, reach[:2], _ROOM[1])
-    y = _axis(box.shape[0], dy, refine, reach[2:], _ROOM[0] + len(aquifer.legacy_wells) // box.shape[1])
+    # Transport looks two columns, and four rows and two blocks, past a cell. Legacy wells have a spare cell each.
+    x = _axis(box.shape[1], dx, refine, reach[:2], 2)
+    y = _axis(box.shape[0], dy, refine, reach[2:], 5 + (16 + len(aquifer.legacy_wells)) // x.nearest.size)
     past_x, past_y = (np.arange(axis.nearest.size) - axis.nearest for axis in (x, y))
     padded = np.zeros((past_y.size, past_x.size), bool)
     padded[np.ix_(past_y == 0, past_x == 0)] = box
@@ -99,7 +98,7 @@ def _axis(count: int, size: float, refine: int, reach: np.ndarray, room: int) ->
     """Faces and centres alike are geometric, which makes even wide rings take up brine as the rock would."""
     sides = []
     for distance in reach:
-        rings = int(np.ceil(np.log1p(distance / size) / np.log(_GROWTH)))
+        rings = int(np.ceil(np.log1p(distance / size) / np.log(GROWTH)))
         halves = size * np.expm1(np.linspace(0, np.log1p(distance / size), 2 * rings + 1))
         sides.append(np.pad(halves, (0, 2 * max(room - rings, 1)), "edge")[1:])
     on_map = np.arange(2 * count + 1) * size / refine / 2

@@ -158,9 +158,11 @@ def _compression(s: State, cell: int, pressure: float) -> tuple[float, float]:
 
 
 @compiled
-def compress(s: State, cells: np.ndarray, pressure: np.ndarray) -> None:
-    """Bring these cells' pore volume, densities and storage to this overpressure."""
+def compress(s: State, cells: np.ndarray, pressure: np.ndarray, also_empty: bool) -> None:
+    """Bring the pore volume, densities and storage of those of these cells that hold CO2 to this overpressure."""
     for cell in cells:
+        if not (s.mass[cell] > 0 or also_empty):
+            continue
         brine = s.brine_density * np.exp(min(max(s.brine_compressibility * pressure[cell], 0.0), 0.1))
         growth, compressibility = _compression(s, cell, pressure[cell])
         density = s.initial_density[cell] * np.exp(max(growth, -_MOST_EXPANSION))

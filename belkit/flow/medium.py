@@ -58,7 +58,7 @@ def fill_with_brine(mesh: Mesh, fluids: Fluids, order: int) -> tuple[State, np.n
         fringe_table=tabulate_fringe(fluids) if fluids.entry_pressure else np.empty((0, 3)),
         rock_compressibility=float(aquifer.compressibility),
     )
-    compress(state, mesh.sites, np.zeros(size))
+    compress(state, mesh.sites, np.zeros(size), True)
     rings, cell_area = mesh.surround, np.prod(aquifer.spacing) / mesh.refine**2
     state.storage[rings.sites] = rings.spread(state.storage / cell_area) * rings.areas[rings.sites]
     return state, flow_capacity

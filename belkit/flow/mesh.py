@@ -77,7 +77,7 @@ class Mesh(NamedTuple):
 
 def build_mesh(aquifer: Aquifer, refine: int = 1) -> Mesh:
     aquifer.check_size(refine)
-    numbered = np.where(aquifer.inside, np.cumsum(aquifer.inside).reshape(aquifer.inside.shape) - 1, -1)
+    numbered = np.where(aquifer.inside, aquifer.numbers, -1)
     parents = numbered.repeat(refine, axis=0).repeat(refine, axis=1)
     inside = parents >= 0
     parent = parents[inside]

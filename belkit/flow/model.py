@@ -201,9 +201,17 @@ class Aquifer:
 
     def as_array(self, cells: np.ndarray) -> np.ndarray:
         """Values (..., cells) as (..., y, x), NaN outside."""
-        values = np.full((*cells.shape[:-1], *self.inside.shape), np.nan)
-        values[..., self.inside] = cells
+        values = (
+            np.broadcast_to(cells, (*cells.shape[:-1], len(self.positions)))
+            .take(self.numbers, axis=-1)
+            .astype(float, copy=False)
+        )
+        np.copyto(values, np.nan, where=~self.inside)
         return values
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return np.cumsum(self.inside).reshape(self.inside.shape) - 1
 
     def place(self, cell: int | np.integer) -> str:
         """Where a cell is, for messages."""
@@ -240,8 +248,7 @@ class Aquifer:
 
     def cell(self, x: float, y: float, what: str = "The well") -> int:
         """The number of the cell that `locate` finds, counting the aquifer's cells row by row."""
-        row, column = self.locate(x, y, what)
-        return int(np.count_nonzero(self.inside[:row]) + np.count_nonzero(self.inside[row, :column]))
+        return int(self.numbers[self.locate(x, y, what)])
 
     def share_inside(self, polygon: Any) -> np.ndarray:
         """The share of each cell (cells,) in a shapely polygon. A cell that a fault splits counts on its own side."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from belkit.flow.beyond import GROWTH
 from belkit.flow.columns import State
 from belkit.flow.mesh import Mesh
 from belkit.flow.solver import Moment
@@ -32,14 +33,17 @@ class SoFar:
                 f"The Area of Review needs positive thresholds, not {threshold} Pa and {column} m."
             )
         rings, share = self._mesh.surround, self._share_above(self.pressure, threshold)
-        share[:, rings.sites] = 2 ** share[:, rings.sites] - 1  # A ring's inner part is the narrower.
+        share[:, rings.sites] = (GROWTH ** share[:, rings.sites] - 1) / (
+            GROWTH - 1
+        )  # A ring's inner part is the narrower.
         share = np.maximum(share, self.column > column)
         return np.maximum.accumulate(share @ (rings.areas * rings.solved.ravel()))
 
     def _share_above(self, values: np.ndarray, level: float) -> np.ndarray:
-        """The share of each cell above a level, with values that slope evenly across it."""
+        """The share of each cell above a level, with values whose logarithm slopes evenly across it."""
+        values = np.log(np.maximum(values / level, 0.01))
         width, span = self._mesh.padded.shape[1], np.full(values.shape, 1e-30)
         for joined, stride in zip(self._joined, (1, width), strict=True):
             steps = (np.roll(values, -stride, axis=1) - values) * joined
             span += ((steps + np.roll(steps, stride, axis=1)) / 2) ** 2
-        return np.clip(0.5 + (values - level) / np.sqrt(span), 0, 1)
+        return np.clip(0.5 + values / np.sqrt(span), 0, 1)

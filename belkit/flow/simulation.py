@@ -13,8 +13,9 @@ from belkit.flow.bores import Probes
 from belkit.flow.leaks import Leaks
 from belkit.flow.model import INVENTORY, Aquifer, AquiferAbove, Fluids, Well
 from belkit.flow.ripple import between
-from belkit.flow.solver import Moment, Solver
+from belkit.flow.solver import Solver
 from belkit.flow.sources import KG_PER_MT
+from belkit.flow.stocks import Stocks
 
 Points = Sequence[Sequence[float]] | np.ndarray
 
@@ -141,7 +142,10 @@ def follow(
     solver = Solver(aquifer, wells, fluids, order, int(refine))
     mesh, (initial, margin) = solver.mesh, aquifer.pressures(fluids.brine_density)
     probes = Probes(solver, fluids, wells, np.reshape(gauges, (-1, 2)))
-    stocks, leaks = _Stocks(solver, years.size), Leaks(aquifer, fluids, solver.state)
+    stocks, leaks = (
+        Stocks(mesh, solver.state, solver.trap_height, years.size),
+        Leaks(aquifer, fluids, solver.state),
+    )
     maps = review.SoFar(mesh, solver.state, years.size) if so_far else None
     extremes, peaks, overpressure = np.full(3, -np.inf), np.empty((3, years.size)), []
     index = 0
@@ -152,9 +156,9 @@ def follow(
         found = np.maximum(extremes, [on_map.max(), (on_map / margin).max(), -(initial + on_map).min()])
         if maps:
             maps.note(moment, index)
-        if moment.reported:
+        if moment.reported and moment.state:
             peaks[:, index] = found
-            stocks.note(moment, index)
+            stocks.note(moment.state, index)
             if with_pressure[index]:
                 overpressure.append(on_map)
             index += 1
@@ -181,7 +185,7 @@ def follow(
         mass=stocks.mass,
         well_pressure=at_years[:, : len(wells)],
         gauge_pressure=at_years[:, len(wells) :],
-        legacy_co2=stocks.legacy / KG_PER_MT,
+        legacy_co2=stocks.legacy,
         legacy_brine=leaks.brine(years) / KG_PER_MT,
         pressure_above=leaks.pressure_above(years, above, np.reshape(gauges_above, (-1, 2))),
         lowest_pressure=-float(deficit[-1]),
@@ -193,41 +197,3 @@ def _highest_so_far(years: np.ndarray, times: np.ndarray, values: np.ndarray) ->
     """The highest of some series (times, series) by each of the years."""
     before = np.maximum.accumulate(values)[np.searchsorted(times, years, side="right") - 1]
     return np.maximum(before, between(years, times, values)).max(axis=1, initial=-np.inf)
-
-
-class _Stocks:
-    """Where the CO2 is in each reported year."""
-
-    def __init__(self, solver: Solver, count: int) -> None:
-        self._mesh, self._trap_height = mesh, _ = solver.mesh, solver.trap_height
-        legacy_wells = len(mesh.aquifer.legacy_wells)
-        self.thickness, self.saturation, self.mass = np.zeros((3, count, mesh.parent.max() + 1))
-        self.legacy, self._masses = np.zeros((count, legacy_wells)), np.zeros((5, count))
-        pores = (solver.state.pore_area * solver.state.thickness)[mesh.sites]
-        self._weight = pores / np.bincount(mesh.parent, pores)[mesh.parent]
-        self._outside = np.flatnonzero(~mesh.padded)[legacy_wells:]
-
-    def note(self, moment: Moment, index: int) -> None:
-        mesh, state = self._mesh, moment.state
-        assert state
-        cells = np.flatnonzero((state.mass + state.dissolved > 0)[mesh.sites])
-        sites, parent, free_saturation = mesh.sites[cells], mesh.parent[cells], 1 - state.residual_brine
-        held, h, dissolved = state.mass[sites], state.h[sites], state.dissolved[sites]
-        per_metre = free_saturation * state.capacity[sites]
-        filled = np.minimum(held / (per_metre * state.thickness[sites]), 1)
-        np.add.at(self.thickness[index], parent, h / mesh.refine**2)
-        np.add.at(self.saturation[index], parent, free_saturation * filled * self._weight[cells])
-        np.add.at(self.mass[index], parent, (held + dissolved) / KG_PER_MT)
-        free, trapped = per_metre * h, per_metre * np.minimum(h, self._trap_height[cells])
-        parts = trapped, free - trapped, np.maximum(held - free, 0), dissolved, state.mass[self._outside]
-        self._masses[:, index] = [part.sum() for part in parts]
-        self.legacy[index] = state.mass[: self.legacy.shape[1]]
-        if index == len(self.legacy) - 1:
-            self.reach = mesh.to_map_cells(state.h_max[mesh.sites])
-
-    def inventory(self, injected: np.ndarray) -> dict[str, np.ndarray]:
-        structural, movable, residual, dissolved, leaked = self._masses / KG_PER_MT
-        free, well_leaked = structural + movable, self.legacy.sum(axis=1) / KG_PER_MT
-        stored = free + residual + dissolved
-        stocks = injected, stored, free, structural, movable, residual, dissolved, leaked, well_leaked
-        return dict(zip(INVENTORY, stocks, strict=True))

@@ -49,8 +49,8 @@ class Field(NamedTuple):
     pressure: np.ndarray
     trend: np.ndarray
     flux: np.ndarray
-    curvature: np.ndarray | None = None  # half the trend's own trend
-    flux_trend: np.ndarray | float = 0.0
+    curvature: np.ndarray | None  # half the trend's own trend
+    flux_change: np.ndarray  # over the step
 
 
 class Step(NamedTuple):
@@ -93,7 +93,8 @@ class Solver:
         total, drift, co2_share = np.zeros((3, 2, s.mass.size))
         self._highest, source, drain, at_rest = np.zeros((4, s.mass.size))
         self._equation = flux.Equation(s.transmissibility * s.brine[0], drift, co2_share, source, drain)
-        self._field = Field(at_rest, at_rest, total)
+        self._field = Field(at_rest, at_rest, total, None, total)
+        self._snapshots = np.empty((0, 3, s.mass.size))
         self._reported = s._replace(**{name: getattr(s, name).copy() for name in CHANGING})
         self.ripple = Ripple(self.sources, s, self._equation, self._factor) if self.sources.quick else None
 
@@ -128,7 +129,7 @@ class Solver:
             motion = flux.linearise(s, total, reached, equation)
             if np.abs(equation.flux(reached, s.strides) - total).sum() <= _UPWINDING_ERROR * motion:
                 break
-        self._field = Field(self._field.pressure, (reached - self._field.pressure) / sum(half), total)
+        self._field = self._field._replace(trend=(reached - self._field.pressure) / sum(half), flux=total)
         return Step(start, stop, total, rate, parts, from_rest=True)
 
     def _next_step(self, last: Step, stop: float) -> Step:
@@ -139,9 +140,11 @@ class Solver:
         # The rate is in the matrix, so the last one serves if it is near. The correction keeps the order.
         rate = last.rate if 0.8 < last.rate / exact < 1.85 else exact
         correction = None if field.curvature is None else (rate - exact) * length * span * field.curvature
-        change = field.flux + field.flux_trend * (length / 2) - last.carrying
+        change = field.flux_change * (length / 2 / (last.stop - last.start))
+        change += field.flux
+        change -= last.carrying
         damping = 1.0 if last.change is None else _damp(last.damping, change, last.change)
-        carrying = last.carrying + damping * change
+        carrying = last.carrying + (change if damping == 1 else damping * change)
         return Step(last.stop, stop, carrying, rate, [length], False, correction, change, damping, span)
 
     def _take(self, step: Step, years: np.ndarray) -> Generator[Moment, None, float]:
@@ -159,7 +162,7 @@ class Solver:
         total = self._equation.flux(reached, self.state.strides)
         curvature = None if step.from_rest else (trend - before.trend) / step.span
         change = total - before.flux
-        self._field = Field(reached, trend, total, curvature, change / length)
+        self._field = Field(reached, trend, total, curvature, change)
         bent = self._bend(reached, trend * (length / 4) if step.from_rest else (reached - expected) / 8)
         return max(self._shift(change, motion, step.stop), bent, 1e-30)
 
@@ -174,7 +177,9 @@ class Solver:
             masses = np.array([s.mass, s.dissolved])
         self.sources.inject(start, stop)
         self._compress(middle)
-        snapshots = np.zeros((reports.size, 3, s.mass.size))
+        if reports.size > len(self._snapshots):  # Fresh memory is slow, so it is kept.
+            self._snapshots = np.empty((reports.size, 3, s.mass.size))
+        snapshots = self._snapshots[: reports.size]
         longest = max((stop - start) / _SUBSTEPS, _INSTANT * stop)
         self._runs = transport.advance(
             s, self._work, carrying, start, stop, longest, reports, snapshots, self.mesh.refine
@@ -213,18 +218,18 @@ class Solver:
 
     def _report(self, snapshot: np.ndarray, overpressure: np.ndarray, carrying: np.ndarray) -> State:
         """The state in a year within the step. It lasts until the next is asked for."""
-        mass, h_max, dissolved = np.maximum(snapshot, 0, out=snapshot)
-        s = self._reported._replace(mass=mass, h_max=h_max, dissolved=dissolved)
+        s = self._reported._replace(mass=snapshot[0], h_max=snapshot[1], dissolved=snapshot[2])
         s.h[:], s.capacity[:], s.buoyancy[:] = 0, self.state.capacity, self.state.buoyancy
-        compress(s, _with_co2(s), overpressure)
+        compress(s, self.mesh.sites, overpressure, False)
         transport.pass_on(s, self._work, self._runs, carrying)
         return s
 
     def _compress(self, overpressure: np.ndarray) -> None:
         wells = self.state.legacy_wells
-        wells["overpressure"] = overpressure[wells["cell"]]
+        if wells.size:
+            wells["overpressure"] = overpressure[wells["cell"]]
         if self._compressible:
-            compress(self.state, _with_co2(self.state), overpressure)
+            compress(self.state, self.mesh.sites, overpressure, False)
 
     def _march(
         self, rate: float, steps: list[float], correction: np.ndarray | None = None
@@ -283,10 +288,6 @@ def _next_stop(now: float, end: float, wanted: float) -> float:
     if count < 10:
         step = (end - now) / max(count, 1)
     return end if count <= 1 else now + step
-
-
-def _with_co2(s: State) -> np.ndarray:
-    return np.flatnonzero((s.mass > 0) & (s.pore_area > 0))
 
 
 def _from_rest(duration: float, count: int) -> tuple[float, list[float]]:

@@ -64,21 +64,20 @@ class Sources:
     def inject(self, start: float, stop: float) -> None:
         """Set the state's injection to the true mean over a step."""
         rates = self._rates.clip(0)
-        rates[self.quick] = np.diff(self._injected([start, stop]))[:, 0] / (stop - start)
+        for number in self.quick:
+            rates[number] = np.ptp(self.wells[number].injected(np.array([start, stop]))) / (stop - start)
         self._state.injection[:] = self.on_cells(KG_PER_MT * rates)
 
     def catch_up(
         self, masses: np.ndarray, before: np.ndarray, start: float, year: float, stop: float
     ) -> None:
         """Mend the masses in a year within a step. What is early or late by then belongs where they have grown."""
-        first, true, last = KG_PER_MT * self._injected([start, year, stop]).sum(axis=0)
-        late, grown = true - np.interp(year, [start, stop], [first, last]), np.maximum(masses - before, 0)
-        masses += grown * (late / max(grown.sum(), 1e-9))
-
-    def _injected(self, years: list[float]) -> np.ndarray:
-        return np.reshape(
-            [self.wells[each].injected(np.array(years)) for each in self.quick], (-1, len(years))
+        times = np.array([start, year, stop])
+        first, true, last = KG_PER_MT * np.sum(
+            [self.wells[each].injected(times) for each in self.quick], axis=0
         )
+        late, grown = true - np.interp(year, [start, stop], [first, last]), np.maximum(masses - before, 0)
+        np.maximum(masses + grown * (late / max(grown.sum(), 1e-9)), 0, out=masses)
 
 
 def average(well: Well) -> Well:

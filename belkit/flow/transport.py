@@ -142,10 +142,12 @@ def _add_to_snapshots(
     """Interpolate the snapshots within a step linearly, from a call before it is taken and one after."""
     for index in range(len(years)):
         if start < years[index] <= end:
-            share = (years[index] - start) / (end - start) if taken else 1.0
+            share = (years[index] - start) / (end - start)
             for part, values in enumerate((s.mass, s.h_max, s.dissolved)):
+                snapshot = snapshots[index, part]
                 for cell in range(len(values)):
-                    snapshots[index, part, cell] += share * (values[cell] - snapshots[index, part, cell])
+                    between = snapshot[cell] + share * (values[cell] - snapshot[cell])
+                    snapshot[cell] = either(taken, max(between, 0.0), values[cell])
 
 
 @compiled
