@@ -1,4 +1,7 @@
-"""The simulator's agreement with others, its grid error and its speed: python simulator.py [agreement|grid|speed]"""
+"""The simulator's agreement with others, its errors and its speed.
+
+python simulator.py [agreement|bores|edge|histories|grid|speed]
+"""
 
 import sys
 import warnings
@@ -11,10 +14,11 @@ from sites import DATA, seconds, utsira, yardstick
 from threadpoolctl import threadpool_limits
 
 import belkit as bk
-from belkit.flow import solver, transport
+from belkit.flow import solver, sources, transport
 from belkit.grids import align, coarsen
 
-from mrst_cases import CASES, load_case, load_opm_case, opm_errors  # isort: skip
+from flow_sites import level, rate_history, run, theis  # isort: skip
+from mrst_cases import CASES, load_case, load_opm_case, opm_errors, radial_errors  # isort: skip
 
 MASSES = ["free", "residual", "leaked"]
 # Thousands of m3 a year into Sleipner's layer 9 from 1999 to 2010, as its benchmark estimates.
@@ -25,18 +29,72 @@ def agreement():
     print("| case | worst mass, % of injected | in traps | well cell, year 1 | from year 5 |")
     for name in CASES:
         inputs, inventory, cell = load_case(DATA / "mrst" / name)
-        run, expected, well = bk.simulate(**inputs), inventory.loc[inputs["times"]], inputs["wells"][0]
+        ours, expected, well = bk.simulate(**inputs), inventory.loc[inputs["times"]], inputs["wells"][0]
         total = expected["injected"].max()
-        mass = abs(run[MASSES].to_pandas() - expected[MASSES]).max(axis=None) / total
-        trapped = abs(run["structural"].values - expected["free_in_traps"]).max() / total
+        mass = abs(ours[MASSES].to_pandas() - expected[MASSES]).max(axis=None) / total
+        trapped = abs(ours["structural"].values - expected["free_in_traps"]).max() / total
         cell = cell.loc[: well.years, "co2_saturation"]
-        ours = bk.simulate(**inputs | {"times": cell.index})["saturation"]
-        errors = abs(ours.values[:, *inputs["aquifer"].locate(well.x, well.y)] / cell.to_numpy() - 1)
+        yearly = bk.simulate(**inputs | {"times": cell.index})["saturation"]
+        errors = abs(yearly.values[:, *inputs["aquifer"].locate(well.x, well.y)] / cell.to_numpy() - 1)
         print(f"| {name} | {mass:.2%} | {trapped:.2%} | {errors[0]:.1%} | {errors[4:].max():.1%} |")
         if name == "utsira":
-            print(f"leaked by year 40: {run['leaked'].values[0]:.1f} Mt against {expected['leaked'][40]:.1f}")
+            print(
+                f"leaked by year 40: {ours['leaked'].values[0]:.1f} Mt against {expected['leaked'][40]:.1f}"
+            )
     for name in ("compartment", "basin"):
         print(name, {what: f"{error:.1%}" for what, error in opm_errors(DATA / "opm" / name).items()})
+
+
+def bores():
+    print("| case | cells, m | offset | refine | bore, rms | worst | at 5 km, rms | worst |")
+    grids = [(cell, offset, 1) for cell in (300, 600, 1000, 2200) for offset in ((0, 0), (0.4, 0.3))]
+    for name in ("radial_monthly", "radial_steady"):
+        for cell, offset, refine in [
+            *grids,
+            *((cell, (0.2, 0), n) for cell in (1000, 2200) for n in (2, 3, 4)),
+        ]:
+            errors = radial_errors(DATA / "opm" / name, cell, offset, refine)
+            figures = np.column_stack([np.sqrt(np.mean(errors**2, axis=0)), abs(errors).max(axis=0)]).ravel()
+            print(f"| {name} | {cell} | {offset} | {refine} |", *(f"{each:.1%} |" for each in figures))
+
+
+def edge():
+    print(
+        "| cells, m | map | well, cells off its middle | mD | worst error 4 km away, of Theis's value then |"
+    )
+    well, years = bk.Well(0, 0, -0.1, 25), np.array([5, 25, 25.5, 27, 35, 60, 200])
+    for cut in (
+        (1000, (15, 15), (0, 0), 200),
+        (1000, (9, 3), (0, 0), 200),
+        (250, (21, 21), (9, -9), 2000),
+        (2000, (7, 7), (2, 2), 20),
+    ):
+        found = run(level(*cut), well, years, gauges=[(4000, 0)]).gauge_pressure[:, 0]
+        print(
+            "|",
+            *(f"{each} |" for each in cut),
+            f"{abs(found / theis(4000, years, well, cut[-1]) - 1).max():.1%} |",
+        )
+
+
+def history(periods):
+    """Ten years of changing rates with shut-ins, on 2,025 cells, reported monthly."""
+    well = bk.Well(0, 0, *rate_history(periods, 10))
+    aquifer = level(400, (45, 45), permeability=150)
+    return {"aquifer": aquifer, "wells": [well], "fluids": bk.Fluids(), "times": np.arange(1, 121) / 12}
+
+
+def histories():
+    print("Largest difference from starting afresh at every change of rate, as a share of the peak")
+    for periods in (120, 3652):
+        quick = bk.simulate(**history(periods))
+        with patch.object(sources, "_MANY", np.inf):
+            exact = bk.simulate(**history(periods))
+        names = "well_pressure", "overpressure", "plume_thickness"
+        print(
+            periods,
+            {name: f"{float(abs(quick - exact)[name].max() / exact[name].max()):.1%}" for name in names},
+        )
 
 
 def utsira_base():
@@ -82,6 +140,8 @@ def cases():
     yield "Utsira, 140 report times", base | {"times": [*range(1, 41), *range(70, 3041, 30)]}
     yield "Utsira, refined by 3", base | {"refine": 3}
     yield "compartment", load_opm_case(DATA / "opm" / "compartment")[0] | {"order": 2}
+    yield "Monthly history", history(120)
+    yield "Daily history", history(3652)
     drogon = between("maps/01_topvolantis.gri", "maps/04_basevolantis.gri", 2, 0.2112, 1000)
     yield "Drogon at 80 m", base | {"aquifer": drogon, "wells": [bk.Well(462_500, 5_933_000, 1, 20)]}
     yield "Sleipner at 50 m, 2 D", sleipner(2000, bk.Fluids())
@@ -96,13 +156,13 @@ def speed():
     for name, inputs in cases():
         simulate = partial(bk.simulate, **inputs)
         taken = seconds(simulate, int(min(1 / seconds(simulate, 0), 31)))
-        unit, run = yardstick(), simulate()
+        unit, usual = yardstick(), simulate()
         with (
             patch.multiple(solver, _FLUX_CHANGE=0.01, _PRESSURE_BEND=0.001, _LEAST_STEP=0.02, _SUBSTEPS=72),
             patch.multiple(transport, _HELD_OF_MASS=1e-3, _HELD_WHILE_INJECTING=1e-4),
         ):
             finer = simulate()
-        error = abs(run[MASSES] - finer[MASSES]).to_array().max() / run["injected"].max()
+        error = abs(usual[MASSES] - finer[MASSES]).to_array().max() / usual["injected"].max()
         cells = inputs["aquifer"].inside.sum() * inputs.get("refine", 1) ** 2
         print(
             f"| {name} | {cells:,} | {1e3 * taken:,.1f} | {taken / unit:.2f} | {float(error):.2%} |",
@@ -113,7 +173,7 @@ def speed():
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "The fracture limit")
-    parts = {"agreement": agreement, "grid": grid, "speed": speed}
+    parts = {each.__name__: each for each in (agreement, bores, edge, histories, grid, speed)}
     with threadpool_limits(1):
         for name in sys.argv[1:] or parts:
             parts[name]()

@@ -50,3 +50,9 @@ def theis(distance, years, well, permeability=200, thickness=50):
         @ steps
         / (4 * np.pi * mobility * thickness)
     )
+
+
+def rate_history(periods, years):
+    """Rates of 0.5 to 1.2 with a tenth of them shut in, and their lengths."""
+    rng = np.random.default_rng(0)
+    return rng.uniform(0.5, 1.2, periods) * (rng.random(periods) > 0.1), np.full(periods, years / periods)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from flow_sites import ALL_ROUND, DARCY, YEAR, G, flat, level, run, theis
+from flow_sites import ALL_ROUND, DARCY, YEAR, G, flat, level, rate_history, run, theis
 from scipy.special import exp1
 
 import belkit as bk
@@ -17,11 +17,6 @@ GRIDS = [
     (1500, (7, 7), (0, 0), 2),
     (2000, (5, 5), (0.2, 0), 3),
 ]
-
-
-def history(periods, years, seed=0):
-    rng = np.random.default_rng(seed)
-    return rng.uniform(0.5, 1.2, periods) * (rng.random(periods) > 0.1), np.full(periods, years / periods)
 
 
 @pytest.mark.parametrize("permeability", [10, 500])
@@ -88,7 +83,7 @@ def test_the_limits_count_the_bores():
 
 
 def test_a_daily_history_follows_theis_day_by_day():
-    rates, days = history(730, 2)
+    rates, days = rate_history(730, 2)
     well, years = bk.Well(0, 0, -0.01 * rates, days), np.cumsum(days)[::7]
     found = run(level(), well, years, gauges=[(600, 0)])
     for series, distance in (found.well_pressure, 0.1), (found.gauge_pressure, 600):
@@ -98,7 +93,10 @@ def test_a_daily_history_follows_theis_day_by_day():
 
 def test_averaging_a_history_changes_nothing_even_in_a_faulted_tank(monkeypatch):
     leaky, fault = bk.LegacyWell(500, 0, 0.15, 1e5, 100), bk.Fault([(750, -3000), (750, 3000)], 0.01)
-    aquifer, (rates, months) = flat(closed=ALL_ROUND, faults=[fault], legacy_wells=[leaky]), history(36, 3)
+    aquifer, (rates, months) = (
+        flat(closed=ALL_ROUND, faults=[fault], legacy_wells=[leaky]),
+        rate_history(36, 3),
+    )
     well, years = bk.Well(0, 0, 0.1 * rates, months, start=1), np.arange(13, 55) / 12 - 0.01
     assert len(sources.average(well).changes) < 6
     quick = run(aquifer, well, years, gauges=[(1500, 0)], so_far=True)
