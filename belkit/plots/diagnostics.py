@@ -126,10 +126,13 @@ def pairs(prior: pd.DataFrame, posterior: pd.DataFrame, ax: Any = None) -> Figur
     numbers = prior.select_dtypes("number")
     if numbers.empty:
         return distributions(prior, posterior, ax=ax)
-    spreads = [each[numbers.columns].quantile([0.1, 0.9]).diff().iloc[1] for each in (prior, posterior)]
-    names = list((spreads[1] / spreads[0]).fillna(1).nsmallest(_MOST_PAIRED).index)
+    # By ranks in the prior, so that a setting's scale does not matter.
+    spreads = {
+        name: np.searchsorted(np.sort(values), posterior[name]).std() for name, values in numbers.items()
+    }
+    names = list(pd.Series(spreads).nsmallest(_MOST_PAIRED).index)
     count, frames = len(names), {"prior": (PRIOR, prior), "posterior": (POSTERIOR, posterior)}
-    _, axes = panels(count**2, count, ax, 1.4, 0.75, 0.1, 0.25, max(2.5 * count, 5))
+    _, axes = panels(count**2, count, ax, 1.4, 0.8, 0.1, 0.2, max(2.5 * count, 5))
     for ax, (row, column) in zip(axes, np.ndindex(count, count), strict=True):
         x, y = names[column], names[row]
         if column > row:
@@ -139,13 +142,13 @@ def pairs(prior: pd.DataFrame, posterior: pd.DataFrame, ax: Any = None) -> Figur
         for name, (colour, frame) in frames.items():
             look = {"ax": ax, "color": colour, "label": name, "legend": False}
             if x == y:
-                seaborn.histplot(x=frame[x].to_numpy(), bins=12, stat="density", element="step", **look)
+                seaborn.histplot(
+                    x=frame[x].to_numpy(), bins=10, stat="density", element="step", alpha=0.4, **look
+                )
             else:
                 some = frame.head(_PAIRED_POINTS)
                 seaborn.scatterplot(x=some[x].to_numpy(), y=some[y].to_numpy(), s=9, lw=0, alpha=0.6, **look)
-        label(
-            ax, x if x == y else "", x if row == count - 1 else "", "" if column or x == y else wrapped(y, 20)
-        )
+        label(ax, x if x == y else "", "", "" if column or x == y else wrapped(y, 20))
     return finish(axes, f"The joint distribution of {', '.join(names)}, before and after the data.")
 
 

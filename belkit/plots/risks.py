@@ -81,7 +81,7 @@ def exceedance(forecast: Forecast, ax: Any = None, advice: Advice | None = None)
         before, after = (limit.of(each.outcomes)[advice.best] for each in (advice.before, advice))
         shown.append(
             (
-                f"{limit.meaning} at its highest, with {advice.best}",
+                f"{limit.meaning} at its highest ({advice.best})",
                 limit.unit,
                 before,
                 after,
@@ -123,7 +123,7 @@ def outcomes(advice: Advice, ax: Any = None) -> Figure:
         shown.append(
             (
                 title,
-                limit.unit if limit.key else "Share of the rise that fractures the rock",
+                limit.unit if limit.key else "Share of what fractures the rock",
                 limit.of,
                 limit.value,
             )
@@ -132,10 +132,10 @@ def outcomes(advice: Advice, ax: Any = None) -> Figure:
         shown.append((advice.prices.value, "", itemgetter(advice.prices.value), None))
     elif terms.escapes and advice.prices.leakage_limit is None and terms.lost(advice.outcomes).any(axis=None):
         stated = sum(bool(limit.key) for limit in advice.limits)
-        shown.insert(stated, ("CO₂ that has left the aquifer by the end", "Mt", terms.lost, None))
+        shown.insert(stated, ("CO₂ leaked by the end", "Mt", terms.lost, None))
     stages = _stages(advice)
     _, axes = panels(
-        len(shown := shown[:_MOST_OUTCOMES]), 1, ax, 0.1 + 0.34 * len(names), 2.0, 0.25, 0.4, _NARROW
+        len(shown := shown[:_MOST_OUTCOMES]), 1, ax, 0.1 + 0.34 * len(names), 1.75, 0.2, 0.5, _NARROW
     )
     for ax, (title, unit, read, most) in zip(axes, shown, strict=True):
         for each, shift, colour, name in stages:

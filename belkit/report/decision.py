@@ -31,25 +31,24 @@ def advice_in_words(study: Study, advice: Advice) -> list[str]:
             f"expected to exceed the limits by least, is this: {action}",
             *_near_the_cap(advice),
         ]
-    row, others = table.loc[decision.best], table.drop(index=decision.best)
-    sentences = [f"It is too close to call between {quoted([advice.best, *decision.rivals])}."]
-    sentences = sentences if decision.rivals else []
-    if others["allowed"].any():
-        sentences.append(
-            f"Its expected value leads that of “{others[others['allowed']]['expected'].idxmax()}”, the next best, by "
-            f"{plus_minus(row['margin'], row['margin_error'])}{_unit(advice)}, and its chance of turning out best "
-            f"is {chance(row['chance_best'], _members(advice))}."
-        )
-    elif len(others):
-        sentences.append("The limits rule out every other alternative.")
+    others = table.drop(index=decision.best)
     ruled_out = others[~others["allowed"]].sort_values("chance_breach", kind="stable").index
     reasons = [_why_ruled_out(advice, name) for name in ruled_out[:_MOST_RULED_OUT]]
     if reasons:
         reasons[0] = reasons[0].removesuffix(".") + f", and the cap is {cap}."
     if len(rest := ruled_out[_MOST_RULED_OUT:]):
         reasons.append(f"The limits also rule out {quoted(rest)}.")
-    paragraphs = [action, " ".join([*sentences[::-1], *_near_the_cap(advice)]), " ".join(reasons)]
-    return list(filter(None, paragraphs))
+    margins = _near_the_cap(advice)
+    if others["allowed"].any():
+        row, second = table.loc[decision.best], others[others["allowed"]]["expected"].idxmax()
+        margins.append(
+            f"The expected value of “{advice.best}” leads that of “{second}”, the next best, by "
+            f"{plus_minus(row['margin'], row['margin_error'])}{_unit(advice)}. Its chance of paying most is "
+            f"{chance(row['chance_best'], _members(advice))}."
+        )
+    if decision.rivals:
+        action += f" But it is too close to call against {quoted(decision.rivals)}."
+    return list(filter(None, [action, " ".join(reasons), " ".join(margins)]))
 
 
 def risks(study: Study, advice: Advice) -> list[str]:
@@ -130,7 +129,7 @@ def decision_table(advice: Advice) -> pd.DataFrame:
     table, rows = decision.table, {}
     unit, has_choice = "" if prices.value else " [million EUR]", len(table) > 1
     if has_choice:
-        precision = max(np.ptp(table["expected"]) / 100, abs(table["expected"]).max() / 1000)
+        precision = abs(table["expected"]).max() / 100
         if not prices.value:
             per_mt = max(prices.credit + prices.penalty, prices.cost, 1)
             for name, masses in (
@@ -138,7 +137,7 @@ def decision_table(advice: Advice) -> pd.DataFrame:
                 ("mean leaked", terms.lost(advice.outcomes)),
             ):
                 rows[f"{name} [Mt]"] = [number(mass, precision / per_mt) for mass in masses.mean()]
-        rows[f"expected value{unit}"] = [number(value, 10 * precision) for value in table["expected"]]
+        rows[f"expected value{unit}"] = [number(value, precision) for value in table["expected"]]
         margins = list(map(plus_minus, table["margin"], table["margin_error"]))
         rows[f"margin over the best other{unit}"] = list(
             np.where(table["margin_error"] + abs(table["margin"]) > 0, margins, "")
@@ -169,7 +168,9 @@ def _action(study: Study, advice: Advice) -> str:
         return f"Choose “{advice.best}”."
     wells, decided = change.apply(study.wells) if change else study.wells, study.decision_year or 0.0
     years = np.unique([0, decided, *(year for well in (*wells, *study.wells) for year in well.changes)])
-    rates, planned = (sum(well.rate_at(years).clip(0) for well in each) for each in (wells, study.wells))
+    rates, planned = (
+        np.sum([well.rate_at(years).clip(0) for well in each], axis=0) for each in (wells, study.wells)
+    )
     differs = ~np.isclose(rates, planned)
     start = years[differs][0] if differs.any() else decided
     running = np.flatnonzero((rates > 0) & (years >= start))
@@ -195,11 +196,10 @@ def _why_ruled_out(advice: Advice, name: str) -> str:
 
 
 def _near_the_cap(advice: Advice) -> list[str]:
-    return [
-        f"Whether “{name}” is within the cap of {_percent(advice.prices.max_chance)} is too close to call: "
-        f"its chance of exceeding a limit is {_chance_of(advice, None, str(name))}."
-        for name in advice.decision.close_to_cap
-    ]
+    near = [f"{_chance_of(advice, None, str(name))} with “{name}”" for name in advice.decision.close_to_cap]
+    cap = _percent(advice.prices.max_chance)
+    words = f"Against the cap of {cap}, the chance of exceeding a limit is too close to call: it is"
+    return [f"{words} {listed(near)}."] if near else []
 
 
 def _chance_of(advice: Advice, limit: Limit | None, name: str) -> str:

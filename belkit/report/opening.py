@@ -22,19 +22,17 @@ def answer(study: Study, advice: Advice | None = None) -> list[str]:
         advice = study.decide()
     forecast = advice.forecast if advice else study.forecast()
     alarm = [verdict(forecast.evidence.falsification)] if forecast.falsified else []
-    decided = (
-        [*advice_in_words(study, advice), *risks(study, advice)] if advice and study.has("decision") else []
-    )
-    undecided = risks(study, advice) if advice and not decided else []
+    has_choice = advice and study.has("decision")
+    chances = risks(study, advice) if advice else []
+    prices = [prices_in_words(advice)] if advice and study.has("prices") else []
     return [
         *alarm,
-        *decided,
-        *([prices_in_words(advice)] if advice and study.has("prices") else []),
-        case(study),
+        *(advice_in_words(study, advice) if advice and has_choice else [case(study)]),
         _basis(study, forecast),
+        *([*chances, *prices, case(study)] if has_choice else []),
         *([capacity(study, forecast)[0]] if study.has("capacity") else []),
         *_forecasts(study, forecast, advice),
-        *undecided,
+        *([] if has_choice else chances),
     ]
 
 

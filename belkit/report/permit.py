@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from belkit.report.sentences import band, chance, estimate, limit_in_words, listed, number, when
+from belkit.report.sentences import band, chance, estimate, limit_in_words, number, when
 from belkit.study.forecasts.forecast import PRIOR, Forecast
 from belkit.study.quantities.catalogue import review_threshold
 from belkit.study.quantities.outputs import THRESHOLD, Output
@@ -45,12 +45,11 @@ def capacity(study: Study, forecast: Forecast) -> tuple[str, pd.DataFrame]:
         binds = {name: chance(share, len(each.evidence.h)) for name, share in shares.items()}
         rows[stage] = dict(zip(["low [Mt]", "best [Mt]", "high [Mt]"], masses, strict=True))
         rows[stage] |= {f"chance that {name} binds": share for name, share in binds.items()}
-    binding = [
-        f"{name} (chance {binds[name]})" for name in shares if shares[name] >= 1 / len(forecast.evidence.h)
-    ]
+    most = max(shares, key=shares.__getitem__)
     words = (
         f"The capacity, within the study's own limits, is {masses[0]} Mt (low), {masses[1]} Mt (best) and {masses[2]} "
-        f"Mt (high). The storage convention calls the low one P90. What binds is {listed(binding, 'or')}."
+        f"Mt (high). The storage convention calls the low one P90. What binds most often is {most}, "
+        f"with a chance of {binds[most]}."
     )
     return words, pd.DataFrame(rows)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from belkit.report.sentences import listed, number, year_in_words
+from belkit.study.quantities.catalogue import quantities_of
 from belkit.study.study import Study
 
 _EDGES = {
@@ -86,7 +87,9 @@ def case(study: Study) -> str:
         source = f"simulated by {study.settings.simulator}" if study.has("simulator") else "read from tables"
         return f"{study.name}: an ensemble of {count:,} members, {source}."
     site, start, end = study.site, study.settings.start_date, study.site.injection_end
-    total, so_far = (sum(well.injected(year) for well in site.injectors) for year in (end, site.history_end))
+    total, so_far = np.sum(
+        [well.injected(np.array([end, site.history_end])) for well in site.injectors], axis=0
+    )
     depth = study.aquifer.top.values[study.aquifer.locate(site.injectors[0].x, site.injectors[0].y)]
     wells = len({(well.x, well.y) for well in site.injectors})
     uncertain = any(
@@ -127,8 +130,24 @@ def assumptions(study: Study) -> pd.DataFrame:
         subject = _SUBJECTS.get(section, section)
         if entry := re.fullmatch(r"(\d+)\.(.*)", rest):
             subject, rest = f"{subject} {entry[1]}", entry[2]
+        value, unit = _with_quantity(study, str(key), value, unit, table["value"])
         rows.append((subject, _key_in_words(section, rest), _value_in_words(value, unit, rest)))
     return pd.DataFrame(rows, columns=["subject", "setting", "value"])
+
+
+def _with_quantity(study: Study, key: str, value: str, unit: str, values: pd.Series) -> tuple[str, str]:
+    """A setting's value and unit, where either depends on the quantity that it is about."""
+    if key.startswith("decision.limits."):
+        limits = study.plan.terms.limits(study.settings.decision)
+        return value, next(limit.unit for limit in limits if f"decision.{limit.key}" == key)
+    entry = re.fullmatch(r"((?:monitoring|forecasts)\.\d+)\.(.*)", key)
+    if not entry or not (quantity := quantities_of(study.model).get(name := values[f"{entry[1]}.quantity"])):
+        return value, unit
+    if entry[2] == "quantity":
+        return quantity.meaning.replace("CO2", "CO₂") or value, ""
+    if entry[2] == "threshold" and name == "area_of_review":
+        return value, "MPa"
+    return value, unit.replace("as the quantity", quantity.unit.strip("-")).strip(", ")
 
 
 def _key_in_words(section: str, key: str) -> str:
@@ -147,6 +166,7 @@ def _value_in_words(value: str, unit: str, key: str) -> str:
     law, _, numbers = value.partition(" ")
     if (form := _LAWS.get(law) or ("{} to {}" if key.endswith("range") else "")) and value.endswith("]"):
         value = form.format(*(numbers if law in _LAWS else value).strip("[]").split(", "))
+    unit = "year" if (value, unit) == ("1", "years") else unit
     is_file = re.search(r"\.[A-Za-z]|/", value)
     return value if is_file or unit in ("", "fraction", "factor") else f"{value} {unit}"
 
