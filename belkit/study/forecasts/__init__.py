@@ -164,7 +164,8 @@ def conformance(evidence: Evidence, stages: int = 4) -> pd.DataFrame:
         return table
 
     def given(known: Evidence, values: np.ndarray) -> np.ndarray:
-        model = TunedForecast(noise=known.errors, seed=known.seed, groups=list(names[values]))
+        groups = [evidence.instruments.get(name, name) for name in names[values]]
+        model = TunedForecast(noise=known.errors, seed=known.seed, groups=groups)
         return known.sample(model.fit(known.d, evidence.d.loc[:, values]), 400)
 
     table[["fit_p10", "fit_p50", "fit_p90"]] = np.percentile(
