@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import matplotlib
 import numpy as np
@@ -38,6 +39,8 @@ _DEFAULTS = {
     "xtick.labelsize": "small",
     "ytick.labelsize": "small",
 }
+# Each figure's last `image`, so that saving it does not draw it again.
+_drawn: WeakKeyDictionary[Figure, bytes] = WeakKeyDictionary()
 
 
 def setting(key: Any) -> Any:
@@ -144,13 +147,19 @@ def image(figure: Figure) -> bytes:
     figure.set_dpi(2 * DPI)
     file = io.BytesIO()
     FigureCanvasAgg(figure).print_png(file, pil_kwargs={"compress_level": 1})
+    _drawn[figure] = file.getvalue()
     return file.getvalue()
 
 
 def save(figure: Figure, path: Path) -> None:
     """Write the figure in the format that the file's suffix names."""
-    find_fonts(figure)
     path.parent.mkdir(parents=True, exist_ok=True)
+    keys: list[Any] = [f"savefig.{word}" for word in ("dpi", "bbox", "facecolor", "edgecolor", "transparent")]
+    is_usual = all(setting(key) == matplotlib.rcParamsDefault[key] for key in keys)
+    if path.suffix == ".png" and is_usual and figure in _drawn and not figure.stale:
+        path.write_bytes(_drawn[figure])
+        return
+    find_fonts(figure)
     figure.savefig(path, dpi=2 * DPI if setting("savefig.dpi") == "figure" else None)
 
 

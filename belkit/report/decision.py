@@ -66,7 +66,13 @@ def risks(study: Study, advice: Advice) -> list[str]:
             sentences.append(
                 f"At its highest, that is {estimate(limit.of(advice.outcomes)[best], limit.unit)}."
             )
-    if study.has("prices") and (lost := advice.alternatives.terms.lost(advice.outcomes)[best]).any():
+    # The usual forecasts are the plan's leakage, which needs no second figure.
+    is_forecast = best == advice.alternatives.names[0] and not study.settings.forecasts
+    if (
+        study.has("prices")
+        and not is_forecast
+        and (lost := advice.alternatives.terms.lost(advice.outcomes)[best]).any()
+    ):
         end = year_in_words(study.settings.start_date, study.model.end)
         sentences.append(f"The CO₂ that has left the aquifer by {end} is {estimate(lost, 'Mt')}.")
     if not study.has("decision"):
