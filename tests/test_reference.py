@@ -1,13 +1,50 @@
 """The API reference, and the script that writes it."""
 
+import re
 import runpy
 from pathlib import Path
+
+import nbformat
+
+from belkit.project import EXAMPLES, NOTEBOOKS
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_reference.py"))
 
 
 def test_the_reference_is_current():
     assert SCRIPT["PAGE"].read_text(encoding="utf-8") == SCRIPT["reference"](), "run: make docs"
+
+
+def test_the_reference_has_all_that_the_notebooks_use():
+    page = SCRIPT["reference"]()
+    sections = dict(re.findall(r"^## (\S+)\n(.*?)(?=^##? |\Z)", page, re.DOTALL | re.MULTILINE))
+    paths = [*NOTEBOOKS.rglob("[!.]*.ipynb"), *EXAMPLES.glob("*/notebooks/*.ipynb")]
+    cells = [cell for path in paths for cell in nbformat.read(path, 4).cells]
+    answers = [code for cell in cells for code in re.findall(r"```python(.*?)```", cell.source, re.DOTALL)]
+    code = "\n".join([*answers, *(cell.source for cell in cells if cell.cell_type == "code")])
+    code = re.sub(r"study\.toml", "", code)
+
+    used = set(re.findall(r"\bbk\.(?!report)(\w+)", code)) | set(re.findall(r"\b(?:plots|report)\.\w+", code))
+    for module, names in re.findall(r"from belkit\S*\.(\w+) import (.*)", code):
+        used |= {f"{module}.{name}" for name in names.split(", ")}
+    assert len(used) > 60 and not used - {
+        name for name, text in sections.items() if text.split("```")[-1].strip()
+    }
+    variables = {
+        "study|placed|trusting": ["Study"],
+        "evidence|seen|known|doubted": ["Evidence"],
+        "best|tested|first|forecast(?!\\.(?:transform|inverse))": ["Forecast"],
+        "advice|priced": ["Advice"],
+        "smoother|update(?!\\.mean)": ["Update", "ModelUpdate", "Smoother"],
+        "page": ["widgets.Page"],
+    }
+    for names, kinds in variables.items():
+        text, words = (
+            "".join(sections[kind] for kind in kinds),
+            set(re.findall(rf"\b(?:{names})\.(\w+)", code)),
+        )
+        described = set(re.findall(r"^### \S+\.(\w+)|`(\w+)[`.(]|\b(\w+)[:,] ", text, re.MULTILINE))
+        assert words and not words - {word for found in described for word in found}, kinds
 
 
 def test_arguments_become_a_list_and_dois_become_links():

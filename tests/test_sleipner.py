@@ -1,14 +1,14 @@
 """A small version of the example, on the real data."""
 
+import re
 import shutil
 
-import nbformat
 import pytest
 import xarray as xr
+from course_studies import run_notebook
 
-from belkit import Study, widgets
+from belkit import Study, report
 from belkit.project import initialise
-from belkit.study import results
 
 FILES = "TopSW", "ThickShale", "L9"
 
@@ -34,21 +34,20 @@ def test_so_it_does_without_the_outline_alone(example):
         Study.load(example).simulate()
 
 
-def test_the_notebook_fits_the_outline_and_forecasts_2023(example, monkeypatch):
-    monkeypatch.chdir(example)
-    monkeypatch.setattr(widgets, "display", lambda *_, **__: None)
-    names = {}
-    for cell in nbformat.read(example / "notebooks/07_sleipner.ipynb", 4).cells:
-        if cell.cell_type == "code":
-            exec(cell.source, names)
-        if "parameters" in cell.metadata.get("tags", []):
-            names |= {"members": 40, "mda_iterations": 3}
+@pytest.mark.slow
+def test_the_notebook_fits_the_outline_and_forecasts_2023(example):
+    notebook = example / "notebooks/07_sleipner.ipynb"
+    done = run_notebook(notebook, example / "study.toml", members=40, mda_iterations=3)
+    names = done.names
+    assert all(words in done.report for words in ("0.067", "second hand", "already\nseen", "0.055"))
     assert names["covered"].sum() * 0.1**2 == pytest.approx(1.98, abs=0.01)
     assert names["doubted"].falsification.falsified
     before, *_, after = names["overlaps"][1]
     assert before < 0.3 and after > 0.45
 
-    results.export(names["study"], [names["forecast"]], example / "out")
+    report.export(names["study"], [names["forecast"]], example / "out")
+    assert not (example / "out/decision.csv").exists()
+    assert not re.search("EUR|leak|close the", " ".join(report.answer(names["study"])))
     with xr.open_dataset(example / "out/plume_chance.nc") as maps:
         assert str(maps["date"].values[-1]).startswith("2023-10")
         assert maps["chance"].shape == (2, 60, 33) and maps["chance"].notnull().all()

@@ -67,7 +67,8 @@ def area_of_review(study: Study, forecast: Forecast) -> list[str]:
         aquifer, last = output.grid.aquifer, output.times[-1]
         assert forecast.draws
         # The numbers of a map are each cell's distance inside its edge, time after time.
-        inside = forecast.draws(("map", output.name)).to_numpy()[:, -output.grid.count :] > 0
+        distances = forecast.draws(("map", output.name)).to_numpy()
+        inside = distances.reshape(len(distances), -1, output.grid.count)[:, len(output.times) - 1] > 0
         passable = (aquifer.layout.boundary & (aquifer.multipliers > 0)).any(axis=1)
         past = inside[:, passable].any(axis=1).mean()
         source = " That lifts brine to the drinking water." if output.entry.drinking_water else ""

@@ -7,7 +7,6 @@ import xarray as xr
 
 import belkit as bk
 from belkit.io.export import export_samples
-from belkit.study.forecasts import direct
 
 
 @pytest.mark.parametrize("times", [3, 600])
@@ -36,8 +35,8 @@ def test_a_very_wide_forecast_is_sampled_whole_and_validated_on_its_reported(tmp
     np.save(tmp_path / "h.npy", z * np.linspace(1, 2, 2500))
     tables = 'data = "d.npy"\nforecasts = "h.npy"\nobservations = { member = 0 }\nnoise = 0.01'
     (tmp_path / "study.toml").write_text(f"[tables]\n{tables}")
-    evidence = bk.Study.load(tmp_path).evidence()
-    forecast = direct(evidence, 0.9)
+    forecast = bk.Study.load(tmp_path).forecast("DF")
+    evidence = forecast.evidence
     np.testing.assert_allclose(forecast.samples.median(), evidence.truth, atol=0.1)
     np.testing.assert_array_equal(forecast.validation.prior, evidence.h.iloc[:, [1250, -1]])
     assert forecast.model.sample(evidence.d_obs, 1).shape == (1, 2)

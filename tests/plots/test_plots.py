@@ -13,9 +13,8 @@ from matplotlib.text import Text
 
 import belkit as bk
 from belkit import plots
-from belkit.study.evidence.evidence import Evidence
-from belkit.study.forecasts import Forecast, direct, summarise
-from belkit.study.quantities.surveys import Survey
+from belkit.study.evidence.surveys import Survey
+from belkit.study.forecasts import direct, summarise
 
 GRID = xr.DataArray(np.zeros((40, 60)), {"y": 500 + 1e3 * np.arange(40), "x": 500 + 1e3 * np.arange(60)})
 
@@ -25,8 +24,11 @@ def forecast_at(times, scale=1.0):
     columns = pd.MultiIndex.from_product([["mass $x$ [kg]"], times], names=["quantity", "time"])
     h = pd.DataFrame(scale * np.arange(101.0)[:, None].repeat(len(times), 1), columns=columns)
     last = np.array([len(times) - 1])
-    evidence = Evidence(h, h, h.iloc[50], np.ones(len(times)), h.iloc[60], False, last, 0, "Year", h.std())
-    return Forecast("DF", evidence, h.iloc[25:76], None, None)
+    noise = {"stated": np.ones(len(times)), "spread": np.zeros(len(times))}
+    evidence = bk.Evidence(
+        d=h, h=h, readings=h.iloc[50], truth=h.iloc[60], real=False, reported=last, **noise
+    )
+    return bk.Forecast("DF", evidence, h.iloc[25:76])
 
 
 def texts(figure):
@@ -40,6 +42,7 @@ def assert_tidy(figure):
         assert not any(box.overlaps(ax.bbox) for ax in figure.axes) and box.x1 <= figure.bbox.x1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "times", [[np.nan], [5.0], [1.0, 2, 3, 4, 500], pd.date_range("2030", periods=6, freq="YS")], ids=len
 )
@@ -90,7 +93,7 @@ def test_a_constant_forecast_says_so_and_has_no_calibration():
 
 def test_a_falsified_prior_is_written_on_its_forecast():
     forecast = forecast_at([1.0, 2])
-    wrong = replace(forecast, evidence=replace(forecast.evidence, d_obs=forecast.evidence.d_obs.add([0, 40])))
+    wrong = replace(forecast, evidence=forecast.evidence.observing([50, 90]))
     assert "falsified" in texts(plots.ranges([wrong])) and "falsified" not in texts(plots.ranges([forecast]))
 
 
@@ -130,3 +133,27 @@ def test_a_sweep_shows_each_setting():
     figure = plots.sweep(pd.concat([table.assign(seed=seed) for seed in (3, 4)], ignore_index=True), ["seed"])
     assert [tick.get_text() for tick in figure.axes[0].get_xticklabels()] == ["3", "4"]
     assert_tidy(figure)
+
+
+def test_the_prior_is_drawn_alone_and_without_the_rehearsals_truth():
+    forecast = forecast_at([1.0, 2, 3, 4])
+    prior = bk.Forecast("prior", forecast.evidence, forecast.evidence.h)
+    for figure in plots.posterior([prior]), plots.ranges([prior]), plots.exceedance(prior):
+        assert not any(word in texts(figure) for word in ("posterior", "after", "truth"))
+
+
+def test_a_forecast_is_drawn_with_its_limit():
+    lines = plots.posterior([forecast_at([1.0])], limits={"mass $x$ [kg]": 120}).axes[0].lines
+    assert [line.get_ydata()[0] for line in lines if line.get_label() == "limit"] == [120]
+
+
+@pytest.mark.slow
+def test_the_pair_plot_picks_the_settings_that_narrow_most_whatever_their_scale():
+    rng = np.random.default_rng(0)
+    prior, posterior = (pd.DataFrame(rng.normal(size=(200, 6)), columns=list("abcdef")) for _ in range(2))
+    posterior *= [1, 0.1, 1, 0.2, 0.3, 0.4]
+    for frame in prior, posterior:
+        frame["f"] *= 1e6
+    figure = plots.pairs(prior, posterior)
+    assert [title for ax in figure.axes if (title := ax.get_title("left"))] == list("bdef")
+    np.testing.assert_allclose(figure.axes[4].collections[1].get_offsets(), posterior[["b", "d"]])

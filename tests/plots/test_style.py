@@ -64,3 +64,17 @@ def test_alt_text_is_the_label_or_else_the_titles_and_axes():
     assert style.alt_text(figure) == "$1 and $2: Mass [kg] against Year"
     figure.set_label("Leakage rises.")
     assert style.alt_text(figure) == "Leakage rises."
+
+
+def test_a_shown_figure_is_saved_as_shown_unless_it_or_the_style_has_changed(tmp_path):
+    (figure, ax), path = drawing(), tmp_path / "figure.png"
+    png = style.image(figure)
+    style.save(figure, path)
+    assert path.read_bytes() == png
+    with matplotlib.rc_context({"savefig.dpi": 30}):
+        style.save(figure, path)
+    assert Image.open(path).width == 30 * style.WIDTH
+    png = style.image(figure)
+    ax.axhline(1e7)
+    style.save(figure, path)
+    assert Image.open(path).tobytes() != Image.open(io.BytesIO(png)).tobytes()
