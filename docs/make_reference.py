@@ -26,9 +26,10 @@ ARGUMENT = re.compile(r"(\A|(?<=[.:]\n))(?=(`?[a-z_]\w*`?( \([^)]*\))?(, |: ))+(
 UNCALLED = belkit.Evidence, belkit.Advice, Update, ModelUpdate, Smoother, Unknowns
 INTRODUCTION = """# API reference
 
-After `import belkit as bk`, each name in this table is `bk.NAME`. Then come [what a study returns](#what-a-study-returns),
-[`bk.report`](#bkreport), [`belkit.plots`](#belkitplots), [`belkit.widgets`](#belkitwidgets) and
-[`belkit.stats.steps`](#belkitstatssteps). The notebooks use nothing else of belkit.
+After `import belkit as bk`, each name in this table is `bk.NAME`. Then come
+[what a study returns](#what-a-study-returns), [`bk.report`](#bkreport), [`belkit.plots`](#belkitplots),
+[`belkit.widgets`](#belkitwidgets) and [`belkit.stats.steps`](#belkitstatssteps).
+The notebooks use nothing else of belkit.
 
 This page is generated from the docstrings by `make docs`.
 """

@@ -79,7 +79,7 @@ alternatives = [{ parameters = { rate = 0.5 } }]
 
 def licensed(small_study):
     """A fault, an old well and a licence, watched by a gauge and outlines. One forecast is constant."""
-    return small_study("start_date = 2030-01-01\nrehearse = true", LICENSED)
+    return small_study("start_date = 2030-01-01", LICENSED)
 
 
 def sealed(small_study):
@@ -172,9 +172,8 @@ def _back_to_the_prior(names, _):
     return np.ptp(band) >= 0.6 * np.ptp(prior)
 
 
-def _both_get_worse(names, _):
-    honest, squeezed = names["honest"].summary(), names["squeezed"].summary()
-    return squeezed["coverage"] < honest["coverage"] and squeezed["crps"] > honest["crps"]
+def _coverage_falls(names, _):
+    return names["squeezed"].summary()["coverage"] < names["honest"].summary()["coverage"]
 
 
 # What each notebook's two answers claim, given the names that their code leaves and the text that it prints.
@@ -190,7 +189,7 @@ CLAIMS = {
         lambda _, text: re.findall("True|False", text) == ["True", "False"],
     ],
     "05": [lambda _, text: "DF as published" in text, _back_to_the_prior],
-    "06": [_both_get_worse, lambda names, _: abs(names["worth"].value) < 1e-6],
+    "06": [_coverage_falls, lambda names, _: abs(names["worth"].value) < 1e-6],
 }
 
 

@@ -27,9 +27,8 @@ def test_the_reference_has_all_that_the_notebooks_use():
     used = set(re.findall(r"\bbk\.(?!report)(\w+)", code)) | set(re.findall(r"\b(?:plots|report)\.\w+", code))
     for module, names in re.findall(r"from belkit\S*\.(\w+) import (.*)", code):
         used |= {f"{module}.{name}" for name in names.split(", ")}
-    assert len(used) > 60 and not used - {
-        name for name, text in sections.items() if text.split("```")[-1].strip()
-    }
+    has_words = {name for name, text in sections.items() if re.sub(r"(?s)```.*?```", "", text).strip()}
+    assert len(used) > 60 and not used - has_words
     variables = {
         "study|placed|trusting": ["Study"],
         "evidence|seen|known|doubted": ["Evidence"],
@@ -44,7 +43,8 @@ def test_the_reference_has_all_that_the_notebooks_use():
             set(re.findall(rf"\b(?:{names})\.(\w+)", code)),
         )
         described = set(re.findall(r"^### \S+\.(\w+)|`(\w+)[`.(]|\b(\w+)[:,] ", text, re.MULTILINE))
-        assert words and not words - {word for found in described for word in found}, kinds
+        missing = words - {word for found in described for word in found}
+        assert words and not missing, f"{kinds} lacks {missing}"
 
 
 def test_arguments_become_a_list_and_dois_become_links():

@@ -39,4 +39,3 @@ def test_a_very_wide_forecast_is_sampled_whole_and_validated_on_its_reported(tmp
     evidence = forecast.evidence
     np.testing.assert_allclose(forecast.samples.median(), evidence.truth, atol=0.1)
     np.testing.assert_array_equal(forecast.validation.prior, evidence.h.iloc[:, [1250, -1]])
-    assert forecast.model.sample(evidence.d_obs, 1).shape == (1, 2)

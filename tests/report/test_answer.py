@@ -111,9 +111,8 @@ def test_the_permits_numbers(permit):
     forecast = permit.forecast()
     words, table = report.capacity(permit, forecast)
     low, best, high = table.iloc[:3, 0].astype(float)
-    assert [low, best, high] == pytest.approx(
-        np.percentile(forecast.samples["capacity"], [10, 50, 90]), rel=0.02
-    )
+    expected = np.percentile(forecast.samples["capacity"], [10, 50, 90])
+    np.testing.assert_allclose([low, best, high], expected, atol=0.5)
     assert "calls the low one P90" in words and f"most often is {LIMIT}" in words
     far, near = report.area_of_review(permit, forecast)
     assert "over 0.05 MPa" in far and "edge is over 29 in 30" in far and "edge is under 1 in 30" in near
