@@ -314,6 +314,7 @@ class Study:
 
     @property
     def folder(self) -> Path:
+        """Where the study file is, and so where its paths start."""
         return self.path.parent if self.path else Path()
 
     @property
