@@ -58,7 +58,7 @@ def test_the_course_and_its_exercises_run_on_a_licensed_site(small_study, tmp_pa
     assert exercises == 12 and "paper" not in report
     for words in "outside the licence", "2130-01-01", "faults.1.multiplier is 0.001", "Prior chance of plume":
         assert words in report
-    assert "detection threshold" in report and "continued past" in report and "predicted 80% band" in report
+    assert "detection threshold" in report and "is open at" in report and "predicted 80% band" in report
     assert len(set(re.findall(r"\(p = [\d.]+", report))) == 1
 
     last = finished[-1]
