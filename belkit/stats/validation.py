@@ -273,6 +273,9 @@ class _Trial:
         cls, model: Any, d: Members, h: Members, noise: Any, folds: int, truths: int, n: int, seed: int
     ) -> "_Trial":
         count, truths = len(d.values), _affordable(truths, n, h)
+        if isinstance(model, Forecaster):
+            # A covariance is then decomposed once, and not for every fold.
+            model = replace(model, noise=Noise.of(model.noise, d))
         noise = getattr(model, "noise", None) if noise is None else noise
         if noise is None:
             raise ValueError("The model has no `noise`. Pass noise=, the measurement's standard deviation.")

@@ -105,9 +105,10 @@ class Analogues:
 
     def samples(self, scales: np.ndarray, cases: np.ndarray, stretch: float | np.ndarray = 1.0) -> np.ndarray:
         """`follow`, for what `mix` gives."""
-        samples = np.moveaxis(np.empty((len(self.scaled[0].pca.mean), *cases.shape)), 0, -1)
-        for scale in np.unique(scales):
-            samples[:, scales == scale] = self.follow(scale, cases[:, scales == scale], stretch)
+        parts = {scale: self.follow(scale, cases[:, scales == scale], stretch) for scale in np.unique(scales)}
+        samples = np.empty_like(parts[scales[0]], shape=(*cases.shape, len(self.scaled[0].pca.mean)))
+        for scale, part in parts.items():
+            samples[:, scales == scale] = part
         return samples
 
 

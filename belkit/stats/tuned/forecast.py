@@ -12,6 +12,8 @@ from belkit.stats.tuned.group import Group
 from belkit.stats.tuned.regressions import Training
 
 _MOST_DATA_SCORES = 500
+# Making a wide map's samples distinct would take ten times as long as drawing them.
+_MOST_DISTINCT_VALUES = 1000
 
 
 @dataclass(kw_only=True, eq=False)
@@ -32,28 +34,28 @@ class TunedForecast(Forecaster):
     def _learn(self, x: np.ndarray, h: np.ndarray, rng: np.random.Generator) -> None:
         kept = int(np.clip((self._data.pca.variances > 1e-3).sum(), 1, _MOST_DATA_SCORES))
         training = Training.of(x[:, :kept], originals(x, h), rng)
-        self._fits, self.choices_ = [], {}
+        self._fits: list[tuple[Group, np.ndarray]] = []
+        self._places, self.choices_ = np.empty(h.shape[1], dtype=int), {}
         for name, columns in self._groups.items():
             # Columns that repeat another add work and no knowledge.
-            own, spread_out = np.unique(columns[first_alike(h[:, columns])], return_inverse=True)
+            own, places = np.unique(columns[first_alike(h[:, columns])], return_inverse=True)
             bounds = self._limits.lower[own], self._limits.upper[own]
             group = Group(training, h.take(own, axis=1), *bounds, copy.deepcopy(rng))
-            self._fits.append((group, repeated_values(group.h), columns, spread_out))
+            self._places[columns] = sum(each.h.shape[1] for each, _ in self._fits) + places
+            self._fits.append((group, repeated_values(group.h)))
             self.choices_[name] = group.describe()
         main = max((fit[0] for fit in self._fits), key=lambda group: group.informative)
         self.informative_, self.choice_ = main.informative, main.describe()
 
     def _draw(self, x: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
-        samples, seed = np.empty((len(x), n, self._h.values.shape[1])), rng.integers(2**63)
-        draws = [group.draw(x, n, np.random.default_rng(seed)) for group, *_ in self._fits]
+        seed = rng.integers(2**63)
+        draws = [group.draw(x, n, np.random.default_rng(seed)) for group, _ in self._fits]
         # Each row follows one case in all groups. The groups take turns to say which.
         shared = np.array([cases for _, cases in draws])[np.arange(n) % len(draws), :, np.arange(n)].T
-        for (group, masses, columns, spread_out), (values, cases) in zip(self._fits, draws, strict=True):
-            for row in range(len(x)):
-                own = values[row]
-                if not self._in_a_check:
-                    own = distinct(own, cases[row] % len(group.h), masses, np.random.default_rng(seed))
+        for (group, masses), (values, cases) in zip(self._fits, draws, strict=True):
+            for own, followed, wanted in zip(values, cases, shared, strict=True):
+                if not self._in_a_check and own.shape[1] <= _MOST_DISTINCT_VALUES:
+                    own[:] = distinct(own, followed % len(group.h), masses, np.random.default_rng(seed))
                 if len(draws) > 1:
-                    own = own[pairing(group.errors(shared[row]), group.scores(own))]
-                samples[row][:, columns] = own.take(spread_out, axis=1)
-        return samples
+                    own[:] = own[pairing(group.errors(wanted), group.scores(own))]
+        return np.concatenate([values for values, _ in draws], axis=-1).take(self._places, axis=-1)
