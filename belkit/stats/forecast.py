@@ -73,8 +73,6 @@ class Forecaster:
     monotonic: Any = None
     ordered: Any = None
     groups: Any = None
-    # A check scores each value by itself, so it need not pay for making whole samples distinct.
-    _in_a_check = False
 
     def __post_init__(self) -> None:
         require_count("seed", self.seed, 0)

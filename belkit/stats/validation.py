@@ -330,8 +330,6 @@ def _fitted_copy(model: Any, d: Members, h: Members) -> Any:
     """belkit's forecasters get the labels too, which a labelled noise needs. Others get plain arrays."""
     ours = any(kind.__module__.startswith("belkit.") for kind in type(model).__mro__)
     fresh = replace(model) if ours else copy.deepcopy(model)
-    if ours:
-        fresh._in_a_check = True
     fresh.fit(*((d, h) if ours else (d.values, h.values)))
     return fresh
 

@@ -28,6 +28,7 @@ def prior_and_observation(seed, members, values, noise=NOISE, shape=lambda x: x)
         (39, 10, NOISE, np.asarray, "one_class_svm"),
     ],
 )
+@pytest.mark.slow
 def test_a_true_prior_is_rejected_one_time_in_twenty(members, values, noise, shape, method):
     cases = (prior_and_observation(seed, members, values, noise, shape) for seed in range(400))
     rejected = [falsify(*case, noise, 1000 + i, method=method).falsified for i, case in enumerate(cases)]
@@ -96,6 +97,7 @@ def test_a_wrong_setting_is_named(setting):
         falsify(*prior_and_observation(0, 50, 10), NOISE, **setting)
 
 
+@pytest.mark.slow
 def test_real_oil_rates_pass_and_a_misfit_of_three_deviations_does_not(reference_data):
     d = loadmat(reference_data / "libya/PriorData.mat", simplify_cells=True)["HistoricalStruct"]["data"]
     noise, rng, verdicts = 0.1 * np.sqrt(d.var(axis=0).mean()), np.random.default_rng(0), []
@@ -141,6 +143,7 @@ EMPTY_PLACES = {
 
 
 @pytest.mark.parametrize("case", EMPTY_PLACES)
+@pytest.mark.slow
 def test_data_where_no_member_lies_are_caught_and_true_data_are_not(case):
     make, noise, place = EMPTY_PLACES[case]
     caught, alarms = [], []

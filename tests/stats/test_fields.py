@@ -22,6 +22,7 @@ def split(m):
     return {"first": m[:, :30], "second": m[:, 30:]}
 
 
+@pytest.mark.slow
 def test_a_linear_gaussian_problem_gives_the_exact_posterior():
     m, forward, d_obs = draw(5000, 0), np.eye(60)[[5, 20, 42]], np.array([4.0, 2.0, 3.5])
     update = SequentialUpdate(noise=0.3, variance=0.999).fit(m @ forward.T, split(m))

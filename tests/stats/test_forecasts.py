@@ -35,6 +35,7 @@ def noisy(d, noise):
 
 @each_method
 @pytest.mark.parametrize("correlated", [False, True])
+@pytest.mark.slow
 def test_the_exact_posterior_of_a_linear_gaussian_problem_is_recovered(make, correlated):
     rng = np.random.default_rng(0)
     g, h0, root = rng.normal(size=(6, 3)), np.array([10.0, -4.0, 0.5]), rng.normal(size=(3, 3))

@@ -91,6 +91,7 @@ def test_order_is_found_along_the_time_axis_wherever_it_lies():
 
 
 @each_method
+@pytest.mark.slow
 def test_declared_limits_bind_in_forecasts_and_in_their_checks(make):
     z = unknowns(0, 60)
     h = positive_by_chance(z[:, :1]) * RAMP

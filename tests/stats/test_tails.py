@@ -8,6 +8,8 @@ import belkit as bk
 from belkit.stats.scores import coverage
 from belkit.stats.tuned.analogues import Scaled
 
+pytestmark = pytest.mark.slow
+
 RAMP = np.linspace(1, 2, 20)
 MIX = 4 * np.linalg.qr(np.random.default_rng(9).normal(size=(20, 5)))[0].T
 PROBLEMS = {

@@ -26,6 +26,7 @@ def test_a_kernel_on_members_that_are_all_alike_does_not_magnify_round_off(level
     np.testing.assert_allclose(Kernel.at(alike, np.eye(1), 2.0)(alike), 1 + level**2 / 8)
 
 
+@pytest.mark.slow
 def test_it_usually_says_when_a_line_is_enough():
     priors = np.random.default_rng(0).normal(size=(5, 200, 20))
     choices = [bk.TunedForecast(noise=0.3).fit(d, d.sum(axis=1)).choice_ for d in priors]
@@ -67,6 +68,7 @@ def test_a_sign_that_the_data_cannot_tell_stays_open():
     assert (np.abs(np.abs(samples) - 1) < 0.4).mean() > 0.75
 
 
+@pytest.mark.slow
 def test_the_band_is_right_both_where_it_is_narrow_and_where_it_is_wide():
     held = []
     for seed in range(4):
@@ -86,6 +88,7 @@ def test_the_leave_one_out_shortcut_equals_refitting():
     np.testing.assert_allclose(held_out[:, 0], lesson.check[:, 0] @ refitted)
 
 
+@pytest.mark.slow
 def test_on_libya_it_is_calibrated_and_beats_direct_forecasting(reference_data):
     tables = loadmat(reference_data / "libya" / "PriorData.mat", simplify_cells=True)
     order = np.random.default_rng(0).permutation(484)

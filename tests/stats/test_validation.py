@@ -96,6 +96,7 @@ def test_the_learning_curve_rises_only_for_a_model_that_learns(d):
     assert not learning_curve(Exact(), d, d, sizes=[20, 100], truths=100).gain[1]
 
 
+@pytest.mark.slow
 def test_the_posterior_check_is_calibrated_even_for_an_overconfident_model():
     rejected = []
     for seed in range(300):

@@ -12,8 +12,8 @@ from belkit.stats.tuned.group import Group
 from belkit.stats.tuned.regressions import Training
 
 _MOST_DATA_SCORES = 500
-# Making a wide map's samples distinct would take ten times as long as drawing them.
-_MOST_DISTINCT_VALUES = 1000
+# Making samples distinct costs several times their drawing. The few that a check draws, and wide maps, go without.
+_FEW_SAMPLES, _MOST_DISTINCT_VALUES = 200, 1000
 
 
 @dataclass(kw_only=True, eq=False)
@@ -54,7 +54,7 @@ class TunedForecast(Forecaster):
         shared = np.array([cases for _, cases in draws])[np.arange(n) % len(draws), :, np.arange(n)].T
         for (group, masses), (values, cases) in zip(self._fits, draws, strict=True):
             for own, followed, wanted in zip(values, cases, shared, strict=True):
-                if not self._in_a_check and own.shape[1] <= _MOST_DISTINCT_VALUES:
+                if n > _FEW_SAMPLES and own.shape[1] <= _MOST_DISTINCT_VALUES:
                     own[:] = distinct(own, followed % len(group.h), masses, np.random.default_rng(seed))
                 if len(draws) > 1:
                     own[:] = own[pairing(group.errors(wanted), group.scores(own))]
