@@ -273,6 +273,9 @@ class _Trial:
         cls, model: Any, d: Members, h: Members, noise: Any, folds: int, truths: int, n: int, seed: int
     ) -> "_Trial":
         count, truths = len(d.values), _affordable(truths, n, h)
+        if isinstance(model, Forecaster):
+            # A covariance is then decomposed once, and not for every fold.
+            model = replace(model, noise=Noise.of(model.noise, d))
         noise = getattr(model, "noise", None) if noise is None else noise
         if noise is None:
             raise ValueError("The model has no `noise`. Pass noise=, the measurement's standard deviation.")
@@ -327,8 +330,6 @@ def _fitted_copy(model: Any, d: Members, h: Members) -> Any:
     """belkit's forecasters get the labels too, which a labelled noise needs. Others get plain arrays."""
     ours = any(kind.__module__.startswith("belkit.") for kind in type(model).__mro__)
     fresh = replace(model) if ours else copy.deepcopy(model)
-    if ours:
-        fresh._in_a_check = True
     fresh.fit(*((d, h) if ours else (d.values, h.values)))
     return fresh
 
