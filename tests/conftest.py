@@ -51,7 +51,8 @@ def small_study(tmp_path):
         path = tmp_path / "study.toml"
         path.write_text(
             f'members = {members}\nrehearse = true\nstore = "store"\nmigration_years = {migration_years}\n{top}\n'
-            '[aquifer]\ntop = "top.asc"\nthickness = 50\nporosity = 0.2112\npermeability = 1000\nrefine = 1\nbeyond = 0\n'
+            '[aquifer]\ntop = "top.asc"\nthickness = 50\nporosity = 0.2112\npermeability = 1000\n'
+            "refine = 1\nbeyond = 0\n"
             f"[[wells]]\nx = 7500\ny = 9500\nrate = 5\nyears = {years}\n{bottom}\n"
         )
         return path

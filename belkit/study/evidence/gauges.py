@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from belkit.flow import WELL_MODEL_ERROR
+from belkit.flow import NEAR_WELL_ERROR, WELL_MODEL_ERROR
 from belkit.stats.noise import lasting_errors
 from belkit.study.quantities.outputs import Output
 from belkit.study.settings.sections import Monitor
@@ -31,7 +31,7 @@ class Gauge:
         assert isinstance(entry, Monitor)
         frequent = len(instrument.times) > 1 and np.diff(instrument.times).min() < _YEARLY
         error_years = entry.error_years if frequent or entry.error_years is not None else 0
-        model_error = WELL_MODEL_ERROR if real and _rests_on_the_well_model(instrument) else 0
+        model_error = _well_model_error(instrument) if real else 0
         gauge = cls(error_years, entry.drift or 0, entry.offset or 0, model_error)
         return None if instrument.is_map or gauge == cls(0, 0, 0, 0) else gauge
 
@@ -44,10 +44,11 @@ class Gauge:
         return covariance
 
 
-def _rests_on_the_well_model(instrument: Output) -> bool:
+def _well_model_error(instrument: Output) -> float:
     if "well_pressure" not in instrument.quantity.needs or "well_pressure" not in instrument.model.offers:
-        return False
+        return 0
     if instrument.point is None:
-        return True
+        return WELL_MODEL_ERROR
     (x, y), grid = instrument.point, instrument.grid
-    return any(np.hypot(well.x - x, well.y - y) < _NEAR_A_WELL * grid.cell_size for well in grid.wells)
+    near = any(np.hypot(well.x - x, well.y - y) < _NEAR_A_WELL * grid.cell_size for well in grid.wells)
+    return NEAR_WELL_ERROR if near else 0
