@@ -102,10 +102,10 @@ def coarsen(source: xr.DataArray, factor: int) -> xr.DataArray:
     blocks = source.coarsen(y=factor, x=factor, boundary="pad")
     filled = blocks.reduce(lambda block, axis: np.isfinite(block).sum(axis)).values
     total = blocks.reduce(np.nansum).values
-    # The last blocks overhang the map. Each direction is judged alone, or a map would lose its corner.
+    # The last blocks overhang the map. Slivers are cut off, not left empty, so that an aquifer still reaches the edge.
     rows, columns = (np.minimum(n - np.arange(0, n, factor), factor) for n in source.shape)
-    kept = (2 * filled >= np.outer(rows, columns)) & np.outer(2 * rows >= factor, 2 * columns >= factor)
-    values = np.where(kept, total / np.maximum(filled, 1), np.nan)
+    values = np.where(2 * filled >= np.outer(rows, columns), total / np.maximum(filled, 1), np.nan)
+    values = values[np.ix_(2 * rows >= factor, 2 * columns >= factor)]
     if np.isnan(values).all():
         raise too_coarse
     y, x = (

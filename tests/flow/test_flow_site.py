@@ -112,8 +112,9 @@ def test_a_fault_keeps_its_resistance_on_coarser_cells(places):
     assert found[1] == pytest.approx(found[0], rel=0.02)
 
 
-def test_coarsening_keeps_the_corners_of_the_map():
-    assert coarsen(grid(lambda x, y: 1500, 10, 6), 4).notnull().all()
+@pytest.mark.parametrize("shape", [(10, 6), (9, 7)])
+def test_coarsening_keeps_the_edges_of_the_map(shape):
+    assert coarsen(grid(lambda x, y: 1500, *shape), 4).notnull().all()
 
 
 def test_the_fracture_margin_counts_the_sea_and_the_initial_pressure():
