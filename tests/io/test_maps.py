@@ -314,9 +314,8 @@ def test_maps_of_two_places_do_not_align():
 
 def test_coarsening_a_plane_gives_the_plane_on_an_even_grid():
     coarse = coarsen(plane_map(10.0 * np.arange(10), 5.0 * np.arange(6)), 3)
-    assert list(coarse.x) == [10, 40, 70, 100]
-    np.testing.assert_allclose(coarse[:, :3], plane_map(coarse.x.values[:3], coarse.y.values))
-    assert coarse[:, 3].isnull().all()
+    assert list(coarse.x) == [10, 40, 70]
+    np.testing.assert_allclose(coarse, plane_map(coarse.x.values, coarse.y.values))
     with pytest.raises(ValueError, match="smaller factor"):
         coarsen(coarse, 5)
 

@@ -6,7 +6,12 @@ import pytest
 
 import belkit as bk
 
-HEAD = "import os, time\nimport numpy as np, xarray as xr\n\ndef run(member):\n    k, t = member['k'], np.arange(11.0)\n    "
+HEAD = """import os, time
+import numpy as np, xarray as xr
+
+def run(member):
+    k, t = member['k'], np.arange(11.0)
+    """
 PLAIN = "return xr.Dataset({'p': ('time', k * t)}, {'time': t})"
 
 
