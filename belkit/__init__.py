@@ -9,7 +9,9 @@ from typing import Any
 __version__ = "0.2.0"
 
 _EXPORTS = {
-    "flow.model": ["Aquifer", "Fault", "Fluids", "LegacyWell", "Well"],
+    "flow.aquifer": ["Aquifer", "Fault"],
+    "flow.fluids": ["Fluids"],
+    "flow.wells": ["LegacyWell", "Well"],
     "flow.simulation": ["simulate"],
     "flow.traps": ["find_traps"],
     "io.maps": ["read_map"],

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import belkit as bk
-from belkit.flow.model import Fault
+from belkit.flow.aquifer import Fault
 from belkit.flow.simulation import follow
 from belkit.grids import as_map
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from belkit.flow.model import Aquifer
+from belkit.flow.aquifer import Aquifer
 
 # An aquifer without end is followed this far, in m. Each ring is at most this many times as wide as the last.
 FARTHEST, GROWTH = 1e6, 2.5

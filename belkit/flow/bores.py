@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from belkit.flow.barriers import rescaled
-from belkit.flow.model import Fluids, Well
+from belkit.flow.fluids import Fluids
 from belkit.flow.radial import Radial
 from belkit.flow.ripple import between
 from belkit.flow.solver import Moment, Solver
 from belkit.flow.sources import KG_PER_MT, timeline
+from belkit.flow.wells import Well
 
 # A bore's plume is drawn anew when its volume has grown by this share.
 _REDRAW = 0.05

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from belkit.flow.model import PRESSURE_STEPS
+from belkit.flow.fluids import PRESSURE_STEPS
 
 KELVIN = 273.15
 TEMPERATURE_RANGE = 0.0, 250.0  # C

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from belkit.flow import GRAVITY
 from belkit.flow.compiler import compiled, inlined
-from belkit.flow.model import GRAVITY, PRESSURE_STEPS, Fluids
+from belkit.flow.fluids import PRESSURE_STEPS, Fluids
 
 _TABLE_SIZE = 512
 # CO2 is compressed to at most this share of the brine's density, and expands at most e^3 times.

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from belkit.flow.aquifer import Aquifer, AquiferAbove
 from belkit.flow.columns import State
+from belkit.flow.fluids import Fluids
 from belkit.flow.medium import M2_PER_MILLIDARCY, SECONDS_PER_YEAR
-from belkit.flow.model import Aquifer, AquiferAbove, Fluids
 from belkit.flow.solver import Moment
 
 

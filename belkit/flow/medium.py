@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from belkit.flow.aquifer import Aquifer
 from belkit.flow.columns import State, compress, tabulate_fringe
+from belkit.flow.fluids import PRESSURE_STEPS, Fluids
 from belkit.flow.flux import LEGACY_WELL
 from belkit.flow.mesh import Mesh
-from belkit.flow.model import PRESSURE_STEPS, Aquifer, Fluids
 
 M2_PER_MILLIDARCY = 9.869233e-16
 SECONDS_PER_YEAR = 365.2425 * 86400

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from belkit.flow.aquifer import Aquifer
 from belkit.flow.barriers import around, rescaled
 from belkit.flow.beyond import Surround, surround
-from belkit.flow.model import Aquifer
 
 # A fault with a multiplier this small holds a trap.
 _SEALING = 1e-6

@@ -7,8 +7,8 @@ import numpy as np
 from belkit.flow.beyond import FARTHEST
 from belkit.flow.columns import State, settle
 from belkit.flow.compiler import compiled
+from belkit.flow.fluids import Fluids
 from belkit.flow.mesh import Mesh
-from belkit.flow.model import Fluids
 
 # A cell has the pressure found at Peaceman's radius, and its neighbours that found exp(pi / 2) times as far out,
 # which is this many rings. That sets how far apart the rings are, in log radius.

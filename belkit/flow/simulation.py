@@ -8,14 +8,16 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from belkit.flow import review
+from belkit.flow import INVENTORY, review
+from belkit.flow.aquifer import Aquifer, AquiferAbove
 from belkit.flow.bores import Probes
+from belkit.flow.fluids import Fluids
 from belkit.flow.leaks import Leaks
-from belkit.flow.model import INVENTORY, Aquifer, AquiferAbove, Fluids, Well
 from belkit.flow.ripple import between
 from belkit.flow.solver import Solver
 from belkit.flow.sources import KG_PER_MT
 from belkit.flow.stocks import Stocks
+from belkit.flow.wells import Well
 
 Points = Sequence[Sequence[float]] | np.ndarray
 

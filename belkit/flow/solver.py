@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from belkit.flow import flux, pressure, transport
+from belkit.flow.aquifer import Aquifer
 from belkit.flow.columns import CHANGING, State, compress
 from belkit.flow.compiler import compiled
+from belkit.flow.fluids import Fluids
 from belkit.flow.medium import fill_with_brine
 from belkit.flow.mesh import build_mesh
-from belkit.flow.model import Aquifer, Fluids, Well
 from belkit.flow.ripple import Ripple
 from belkit.flow.sources import Sources
 from belkit.flow.traps import spill_depths
+from belkit.flow.wells import Well
 
 # Steps are sized so that the total flux's change shifts this share of the CO2's motion. To that motion is added
 # that of this share of the CO2 crossing the plume in the time so far, or a plume at rest would take short steps.

@@ -7,7 +7,7 @@ import numpy as np
 
 from belkit.flow.columns import State
 from belkit.flow.mesh import Mesh
-from belkit.flow.model import Well
+from belkit.flow.wells import Well
 
 KG_PER_MT = 1e9
 # A stretch of at least this many periods, each shorter than this many years, is averaged.

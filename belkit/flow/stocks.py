@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from belkit.flow import INVENTORY
 from belkit.flow.columns import State
 from belkit.flow.compiler import compiled
 from belkit.flow.mesh import Mesh
-from belkit.flow.model import INVENTORY
 from belkit.flow.sources import KG_PER_MT
 
 

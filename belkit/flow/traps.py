@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from belkit.flow import GRAVITY
+from belkit.flow.aquifer import Aquifer
 from belkit.flow.columns import fringe_share
 from belkit.flow.compiler import compiled
+from belkit.flow.fluids import Fluids
 from belkit.flow.mesh import Mesh, build_mesh
-from belkit.flow.model import GRAVITY, Aquifer, Fluids
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from belkit.flow.model import Aquifer, Well
+from belkit.flow.aquifer import Aquifer
+from belkit.flow.wells import Well
 from belkit.io import store
 from belkit.io.names import no_such
 from belkit.study import plumes, results

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from scipy.sparse.linalg import spsolve
 
 import belkit as bk
-from belkit.flow import model, pressure
+from belkit.flow import INVENTORY, pressure
+from belkit.flow.aquifer import Fault
 from belkit.flow.co2 import Co2Table
 from belkit.flow.mesh import build_mesh
-from belkit.flow.model import Fault, LegacyWell
 from belkit.flow.simulation import follow
+from belkit.flow.wells import LegacyWell
 from belkit.grids import as_map
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fracture limit", "ignore:Production draws")
@@ -199,7 +200,7 @@ def test_mass_balances_and_the_plume_stays_in_bounds(site):
     run = bk.simulate(aquifer, [well], fluids, [0.5, well.years + 0.6, 100, 1000])
     total = float(run["injected"][-1])
     np.testing.assert_allclose(run["stored"] + run["leaked"], run["injected"], rtol=1e-9)
-    assert all((run[name] >= 0).all() for name in model.INVENTORY)
+    assert all((run[name] >= 0).all() for name in INVENTORY)
     assert (run["leaked"].diff("time") >= 0).all()
     h = run["plume_thickness"]
     assert (h.notnull() == aquifer.inside).all() and (run["overpressure"].notnull() == aquifer.inside).all()
@@ -322,7 +323,7 @@ def test_bad_input_names_its_cause(accident, message):
 
 
 def test_too_many_cells_are_refused_with_the_memory_needed(monkeypatch):
-    monkeypatch.setattr(model, "MAX_CELLS", 100)
+    monkeypatch.setattr("belkit.flow.aquifer.MAX_CELLS", 100)
     with pytest.raises(ValueError, match=r"121 cells.*GB of memory"):
         bk.simulate(flat(), WELL, bk.Fluids(), [1])
 

@@ -15,8 +15,9 @@ from scipy.optimize import brentq
 from scipy.special import exp1
 
 import belkit as bk
+from belkit.flow.aquifer import Fault
 from belkit.flow.mesh import build_mesh
-from belkit.flow.model import Fault, LegacyWell
+from belkit.flow.wells import LegacyWell
 
 SIDES = [(-INF, INF, -INF, -1), (-INF, INF, 1, INF)]
 

@@ -9,7 +9,7 @@ from scipy.special import exp1
 
 import belkit as bk
 from belkit.flow import sources
-from belkit.flow.model import AquiferAbove
+from belkit.flow.aquifer import AquiferAbove
 
 GRIDS = [
     (300, (25, 25), (0, 0), 1),

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from belkit.flow.model import GRAVITY
+from belkit.flow import GRAVITY
 from belkit.io.ensembles import read_observed
 from belkit.io.names import key, no_such, same_quantity, split_unit
 from belkit.io.source import Source

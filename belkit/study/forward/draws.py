@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from belkit.flow.model import Fluids
+from belkit.flow.fluids import Fluids
 from belkit.study.forward.experiment import Experiment
 from belkit.study.prior.fields import random_fields
 from belkit.study.prior.members import REFERENCE, Gaussian, Prior, member_name

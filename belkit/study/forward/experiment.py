@@ -10,8 +10,11 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from belkit.flow import INVENTORY
+from belkit.flow.aquifer import Aquifer, AquiferAbove
 from belkit.flow.co2 import Co2Table
-from belkit.flow.model import INVENTORY, Aquifer, AquiferAbove, Fluids, Well
+from belkit.flow.fluids import Fluids
+from belkit.flow.wells import Well
 from belkit.io.rasters import georeferenced
 from belkit.io.store import write_atomically
 from belkit.messages import blaming

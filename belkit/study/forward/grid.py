@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from belkit.flow.model import Aquifer, Well
+from belkit.flow.aquifer import Aquifer
+from belkit.flow.wells import Well
 
 _NEAR = {"": (0, 0), " west": (0, -1), " east": (0, 1), " south": (-1, 0), " north": (1, 0)}
 

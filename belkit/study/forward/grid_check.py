@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from belkit.flow.model import MAX_CELLS
+from belkit.flow.aquifer import MAX_CELLS
 from belkit.study.forward.ensemble import Ensemble
 
 # Some values of any members, with a row for each.

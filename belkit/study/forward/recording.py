@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from belkit.flow.model import INVENTORY
+from belkit.flow import INVENTORY
 from belkit.study.forward.model import Request
 from belkit.study.settings.dates import on_the_clock
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from belkit.flow.model import Aquifer, AquiferAbove, Fluids, Well
+from belkit.flow.aquifer import Aquifer, AquiferAbove
+from belkit.flow.fluids import Fluids
+from belkit.flow.wells import Well
 from belkit.study.forward.model import Request
 from belkit.study.forward.recording import SERIES, Recording
 from belkit.study.forward.schedules import Scaling, rates_at

@@ -5,7 +5,7 @@ from itertools import chain, count, repeat
 
 import numpy as np
 
-from belkit.flow.model import Well
+from belkit.flow.wells import Well
 from belkit.io.names import no_such
 from belkit.study.prior.site import Site, injection_end
 from belkit.study.settings.sections import AlternativeSettings, DecisionSettings, WellChange

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from belkit.flow.model import GRAVITY
+from belkit.flow import GRAVITY
 from belkit.study.prior.site import Site
 from belkit.study.settings.site import FieldSettings, PriorSettings, SiteSettings
 

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from belkit.flow.model import Aquifer, Fault, LegacyWell, Well, depths
+from belkit.flow.aquifer import Aquifer, Fault, depths
+from belkit.flow.wells import LegacyWell, Well
 from belkit.grids import align, coarsen
 from belkit.io.atlas import read_formation
 from belkit.io.histories import read_history

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from belkit.flow.model import GRAVITY, INVENTORY, Well
+from belkit.flow import GRAVITY, INVENTORY
+from belkit.flow.wells import Well
 from belkit.io.names import no_such
 from belkit.study.forward.model import ForwardModel
 from belkit.study.quantities.outputs import THRESHOLD, Output, Quantity

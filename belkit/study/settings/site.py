@@ -13,7 +13,9 @@ from pydantic import (
     model_validator,
 )
 
-from belkit.flow.model import Aquifer, Fluids, Well
+from belkit.flow.aquifer import Aquifer
+from belkit.flow.fluids import Fluids
+from belkit.flow.wells import Well
 from belkit.io.atlas import is_utsira
 from belkit.io.source import Source
 from belkit.study.settings.distributions import (

@@ -1,4 +1,4 @@
-"""What a simulation is given: an aquifer, its fluids and wells. Metres, years, Mt, mD, Pa s."""
+"""The aquifer that a simulation is given, with its faults and the one above it. Metres, mD, Pa."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,36 +8,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from belkit.flow import GRAVITY
 from belkit.flow.barriers import SIDES, Box, Layout, Line, rescaled
+from belkit.flow.checks import Property, check_compressibility, check_range, check_rock
+from belkit.flow.wells import LegacyWell
 from belkit.grids import upright, values_on
 
-Property = float | xr.DataArray | np.ndarray
-
-GRAVITY = 9.80665
 SEA_WATER = 1025.0  # kg/m3
-# Where CO2's compressibility varies with pressure, it is given between these overpressures, in Pa.
-PRESSURE_STEPS = 5e5 * np.expm1(0.3 * np.arange(15))
 MAX_CELLS = 2_000_000
 BYTES_PER_CELL = 3_000
 # Thinner rock than this, in m, fractures as this does. Rock that is at its limit already still bears this many Pa.
 _LEAST_COVER, _LEAST_MARGIN = 100.0, 1e3
-_PLAUSIBLE = [
-    ("brine_density", 100, np.inf, "kg/m3, not g/cm3"),
-    ("co2_density", 1.2, np.inf, "kg/m3, not g/cm3"),
-    ("brine_viscosity", 0, 0.1, "Pa s, not cP"),
-    ("co2_viscosity", 0, 0.01, "Pa s, not cP"),
-]
-INVENTORY = {
-    "injected": "CO2 injected",
-    "stored": "CO2 in the aquifer",
-    "free": "CO2 that is neither residual nor dissolved",
-    "structural": "free CO2 inside traps",
-    "movable": "free CO2 outside traps",
-    "residual": "CO2 held in the pores behind the plume",
-    "dissolved": "CO2 dissolved in brine",
-    "leaked": "CO2 that has crossed the open boundary",
-    "well_leaked": "CO2 that has gone up legacy wells",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,32 +38,9 @@ class Fault:
         shape = np.shape(self.points)
         if shape[1:] != (2,) or shape[0] < 2 or not np.isfinite(self.points).all():
             raise ValueError(f"A fault's points must be two or more finite pairs (x, y), not {self.points}.")
-        _check_range(self, "multiplier", zero_allowed=True)
+        check_range(self, "multiplier", zero_allowed=True)
         if self.width is not None and not 0 < np.min(self.width) <= np.max(self.width) < np.inf:
             raise ValueError(f"A fault's width must be positive, not {self.width}.")
-
-
-@dataclass(frozen=True)
-class LegacyWell:
-    """An old well at (x, y), up which CO2 and brine flow to a hydrostatic aquifer.
-
-    radius (m) and permeability (mD) are those of its filling. length (m) is the way up from the caprock.
-    """
-
-    x: float
-    y: float
-    radius: float
-    permeability: float
-    length: float
-    name: str | None = None
-
-    def __post_init__(self) -> None:
-        _check_range(self, "radius", "length")
-        _check_range(self, "permeability", zero_allowed=True)
-        if 0 < self.permeability < 1e-7:
-            raise ValueError(
-                f"A legacy well's permeability of {self.permeability:g} looks like m2. Give it in mD."
-            )
 
 
 @dataclass(frozen=True)
@@ -94,8 +52,8 @@ class AquiferAbove:
     permeability: float
 
     def __post_init__(self) -> None:
-        _check_range(self, "thickness", "porosity", "permeability")
-        _check_rock(self.porosity, self.permeability)
+        check_range(self, "thickness", "porosity", "permeability")
+        check_rock(self.porosity, self.permeability)
 
 
 @dataclass(frozen=True, eq=False)
@@ -329,13 +287,13 @@ class Aquifer:
                 f"The map's coordinates look like degrees (cells of {spacing[0]:g} by {spacing[1]:g}). "
                 "Project it to metres, for example to UTM."
             )
-        _check_rock(self.porosity, self.permeability)
-        _check_range(self, "seabed_depth", zero_allowed=True)
+        check_rock(self.porosity, self.permeability)
+        check_range(self, "seabed_depth", zero_allowed=True)
         if not self.beyond >= 0:
             raise ValueError(f"beyond must be zero or more metres, or inf, not {self.beyond}.")
         if self.initial_pressure is not None and (largest := np.nanmax(self.initial_pressure)) < 1e5:
             raise ValueError(f"initial_pressure is at most {largest:g}. Give it in Pa, not MPa or bar.")
-        _check_compressibility(self.compressibility, "compressibility", 1e-7)
+        check_compressibility(self.compressibility, "compressibility", 1e-7)
         if not self.fracture_gradient > 1000:
             raise ValueError(
                 f"fracture_gradient is {self.fracture_gradient:g}. Give it in Pa/m, such as 15800."
@@ -343,148 +301,6 @@ class Aquifer:
         for box in self.closed:
             if np.shape(box) != (4,) or not (box[0] <= box[1] and box[2] <= box[3]):
                 raise ValueError(f"closed takes boxes (x_min, x_max, y_min, y_max), not {box}.")
-
-
-@dataclass(frozen=True, eq=False)
-class Fluids:
-    """CO2 and brine: densities in kg/m3, viscosities in Pa s. CO2's properties are numbers or maps.
-
-    dissolution_rate: kg of CO2 a year per m2 of pore area under the plume; 0 turns dissolution off.
-    solubility: kg of CO2 that one m3 of brine can hold.
-    co2_compressibility, brine_compressibility: c in 1/Pa. A density grows as exp(c overpressure).
-        CO2's may also be an array (14, y, x), for the intervals between PRESSURE_STEPS.
-    entry_pressure: P_e in Pa. 0 gives a sharp interface, and more a capillary fringe.
-    pore_size_index: λ in the fringe's capillary pressure P_e S_e^(-1/λ), with S_e the brine's effective saturation.
-    corey_exponents: (n_w, n_g) in the fringe's relative permeabilities, S_e^n_w for brine and (1 - S_e)^n_g for CO2.
-    """
-
-    co2_density: Property = 700.0
-    co2_viscosity: Property = 6e-5
-    brine_density: float = 1020.0
-    brine_viscosity: float = 8e-4
-    residual_brine: float = 0.11
-    residual_co2: float = 0.21
-    dissolution_rate: float = 0.0
-    solubility: float = 53.0
-    co2_compressibility: Property = 1.5e-8
-    brine_compressibility: float = 4e-10
-    entry_pressure: float = 0.0
-    pore_size_index: float = 2.0
-    corey_exponents: tuple[float, float] = (3.0, 2.0)
-
-    def __post_init__(self) -> None:
-        _check_range(self, "brine_density", "brine_viscosity", "pore_size_index")
-        names = "residual_brine", "residual_co2", "dissolution_rate", "solubility", "entry_pressure"
-        _check_range(self, *names, zero_allowed=True)
-        _check_compressibility(self.brine_compressibility, "brine_compressibility", 1e-7)
-        _check_compressibility(self.co2_compressibility, "co2_compressibility", 2e-5)
-        if np.shape(self.corey_exponents) != (2,) or not all(1 <= n < np.inf for n in self.corey_exponents):
-            raise ValueError(f"corey_exponents must be two numbers, 1 or more, not {self.corey_exponents}.")
-        for name, low, high, units in _PLAUSIBLE:
-            if (largest := np.nanmax(np.asarray(getattr(self, name)))) > 0 and not low < largest < high:
-                raise ValueError(f"{name} reaches {largest:g}. Give it in {units}.")
-        if self.residual_brine + self.residual_co2 >= 1:
-            raise ValueError("residual_brine and residual_co2 are fractions that must sum to less than 1.")
-
-    def check_in(self, aquifer: Aquifer) -> None:
-        """Refuse CO2 that sinks, and rock that the brine alone would fracture."""
-        density = aquifer.cells(self.co2_density, "co2_density")
-        if density.max() >= self.brine_density:
-            raise ValueError(
-                f"CO2 ({density.max():g} kg/m3 at {aquifer.place(int(density.argmax()))}) is as heavy as the brine "
-                f"({self.brine_density:g} kg/m3) or heavier. The model needs CO2 that floats."
-            )
-        if aquifer.fracture_gradient <= self.brine_density * GRAVITY:
-            raise ValueError(
-                f"fracture_gradient ({aquifer.fracture_gradient:g} Pa/m) must exceed the hydrostatic one."
-            )
-
-
-@dataclass(frozen=True)
-class Well:
-    """An injector at (x, y) that puts in `rate` Mt a year for `years` years, from year `start`.
-
-    Lists make a schedule: `rate=[2, 0, 5], years=[10, 5, 20]` injects, pauses and injects again.
-    A negative rate produces that many Mt of brine a year.
-
-    radius: of the bore, in m.
-    skin: the dimensionless resistance of damaged rock around it, or, if negative, the gain from stimulation.
-    name: its label in results. Wells at one place share a bore.
-    """
-
-    x: float
-    y: float
-    rate: float | Sequence[float] | np.ndarray
-    years: float | Sequence[float] | np.ndarray
-    start: float = 0.0
-    radius: float = 0.1
-    skin: float = 0.0
-    name: str | None = None
-
-    def __post_init__(self) -> None:
-        rates, years = np.atleast_1d(self.rate), np.atleast_1d(self.years)
-        if rates.shape != years.shape or not rates.size:
-            raise ValueError(f"A well's schedule has {rates.size} rates but {years.size} lengths in years.")
-        if not np.isfinite(rates).all():
-            raise ValueError(f"A well's rate must be a finite number, not {self.rate}.")
-        for name, values in (("years", years), ("start", np.array([self.start]))):
-            if not np.all(np.isfinite(values) & (values >= 0)):
-                raise ValueError(f"A well's {name} must be zero or more, not {getattr(self, name)}.")
-        if not 0 < self.radius < 2:
-            raise ValueError(
-                f"A well's radius must lie between 0 and 2, not {self.radius}. Give it in metres."
-            )
-        if not -8 <= self.skin <= 200:
-            raise ValueError(f"A well's skin must lie between -8 and 200, not {self.skin}.")
-
-    @cached_property
-    def schedule(self) -> tuple[np.ndarray, np.ndarray]:
-        """The years that bound the periods (periods + 1,), and their rates (periods,)."""
-        edges = np.round(self.start + np.cumsum(np.append(0.0, self.years)), 12)
-        return edges, np.atleast_1d(np.asarray(self.rate, float))
-
-    @property
-    def periods(self) -> list[tuple[float, float, float]]:
-        """(first year, last year, rate) of each part of the schedule."""
-        edges, rates = self.schedule
-        return list(zip(edges[:-1].tolist(), edges[1:].tolist(), rates.tolist(), strict=True))
-
-    @property
-    def changes(self) -> list[float]:
-        """The years in which the rate changes."""
-        edges, rates = self.schedule
-        return edges[np.diff(rates, prepend=0, append=0) != 0].tolist()
-
-    def rate_at(self, times: Any) -> np.ndarray:
-        """The rate in these years. In the year of a change it is the new one."""
-        edges, rates = self.schedule
-        return np.concatenate([[0], rates, [0]])[np.searchsorted(edges, times, side="right")]
-
-    def injected(self, times: np.ndarray) -> np.ndarray:
-        """Mt of CO2 put in by each of these years."""
-        edges, rates = self.schedule
-        return np.interp(times, edges, np.cumsum(np.append(0, np.maximum(rates, 0) * np.diff(edges))))
-
-
-def _check_range(owner: object, *names: str, zero_allowed: bool = False) -> None:
-    for name in names:
-        value = getattr(owner, name)
-        if not (0 < value < np.inf or (zero_allowed and value == 0)):
-            raise ValueError(f"{name} must be {'zero or more' if zero_allowed else 'positive'}, not {value}.")
-
-
-def _check_rock(porosity: Property, permeability: Property) -> None:
-    if (largest := np.nanmax(np.asarray(porosity))) > 1:
-        raise ValueError(f"porosity reaches {largest:g}: give it as a fraction, not in percent.")
-    if (largest := np.nanmax(np.asarray(permeability))) < 1e-6:
-        raise ValueError(
-            f"permeability is at most {largest:g}, which looks like m2. Give it in mD (1 mD = 9.87e-16 m2)."
-        )
-
-
-def _check_compressibility(values: Property, name: str, limit: float) -> None:
-    if not 0 <= np.nanmin(np.asarray(values)) <= np.nanmax(np.asarray(values)) <= limit:
-        raise ValueError(f"{name} must lie between 0 and {limit:g}. Give it in 1/Pa, not 1/bar or 1/psi.")
 
 
 def depths(surface: np.ndarray, name: str = "top") -> np.ndarray:
