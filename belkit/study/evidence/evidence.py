@@ -35,6 +35,8 @@ class Evidence:
     reported: the positions in `h` that summaries report.
     notes: what was skipped, dropped or assumed on the way.
     surveys: the maps behind those values of `d` that come from maps.
+    instruments: the name of the instrument behind each quantity of `d`. Tables have none.
+    seed, time_label: the study's seed, and what the times count, for an axis.
     """
 
     d: pd.DataFrame
