@@ -64,7 +64,7 @@ def test_the_course_and_its_exercises_run_on_a_licensed_site(small_study, tmp_pa
     last = finished[-1]
     assert {"Credit [EUR/t]", "Cost [EUR/t]", "Limit on “outside the licence” [Mt]"} <= last.controls.keys()
     answer = last.names["answer"]
-    assert answer(credit=0)[0].startswith("Stop injecting in 2046-01-01")
+    assert answer(credit=0, max_chance=1)[0].startswith("Stop injecting in 2046-01-01")
     assert answer(credit=5000, max_chance=1)[0].startswith(
         "Inject 5 Mt a year from 2046-01-01 until 2051-01-01"
     )
