@@ -1,6 +1,8 @@
 """The `belkit` command."""
 
 import argparse
+import atexit
+import gc
 import os
 import shutil
 import signal
@@ -17,6 +19,8 @@ from belkit import __version__, lab, project
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         _allow_any_letter()
+        gc.set_threshold(20_000)  # as in the kernels, to start and end sooner
+        atexit.register(gc.freeze)
     options, unknown = (parser := _parser()).parse_known_args(arguments)
     if unknown and options.action is not _lab:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")

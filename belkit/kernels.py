@@ -19,6 +19,12 @@ from nbformat import NotebookNode
 from belkit.project import read
 
 _STYLE = os.path.abspath(matplotlib.matplotlib_fname())  # Kernels start in another folder, and would miss it.
+_OPTIONS = [
+    "--log-level=CRITICAL",
+    "--HistoryManager.enabled=False",
+    # Searching the libraries' objects for garbage, at import and at exit, took a third of a short kernel's time.
+    "--IPKernelApp.exec_lines=import atexit, gc; gc.set_threshold(20_000); atexit.register(gc.freeze)",
+]
 
 
 class _OwnKernel(AsyncKernelManager):
@@ -80,7 +86,7 @@ def _execute(
         kernel_manager_class=kernel,
         execution_timeout=timeout,
         progress_bar=False,
-        extra_arguments=["--log-level=CRITICAL", "--HistoryManager.enabled=False"],
+        extra_arguments=_OPTIONS,
         request_save_on_cell_execute=False,
         resources={"metadata": {"path": str(source.parent)}},  # papermill's cwd would move every thread.
     )

@@ -69,7 +69,7 @@ def jupyter(monkeypatch):
 
 @pytest.mark.slow
 def test_the_real_notebooks_run_on_an_aquifer_with_a_sweep(small_study, tmp_path):
-    out, study = tmp_path / "out", small_study('name = "<b>Site</b> $1 and $2"', members=40)
+    out, study = tmp_path / "out", small_study('name = "<b>Site</b> $1 and $2"', years=6)
     assert run(study, "-p", "noise_level", "1e-2", "--sweep", "noise_level=0.01,0.5") == 0
     assert len(list(out.glob("notebooks/0*.ipynb"))) == 6 and len(list(out.glob("figures/*.png"))) > 20
 
@@ -119,15 +119,21 @@ def test_the_report_holds_what_is_marked_for_it_and_typed_parameters_have_no_eff
     order = [
         "The noise is 0.3.",
         "<img",
-        ">Assumptions<",
         ">Contents<",
+        ">Assumptions<",
         "<math",
         'a "b" = 1: seed 7, noise 0.3',
     ]
     assert sorted(order, key=report.index) == order and report.count("The noise is") == 1
     assert not re.search("chatter|Try this|scratch|Traps|Skipped|Left out|belkit run|method.md", report)
     links = re.findall(r'href="#([^"]+)">([^<]+)', report)
-    assert [title for _, title in links] == ["The end", "Spread", "More", "Versions and inputs"]
+    assert [title for _, title in links] == [
+        "Assumptions",
+        "The end",
+        "Spread",
+        "More",
+        "Method, versions and inputs",
+    ]
     assert all(f'id="{place}"' in report for place, _ in links) and 'alt="Spread: Mt against Year"' in report
     assert all(
         hashlib.sha256(path.read_bytes()).hexdigest() in report for path in (study, tmp_path / "runs.csv")
