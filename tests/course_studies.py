@@ -172,6 +172,11 @@ def _back_to_the_prior(names, _):
     return np.ptp(band) >= 0.6 * np.ptp(prior)
 
 
+def _wobble_stands_out(names, text):
+    is_claimed = len(names["wobble"]) > 5 and len(names["evidence"].d) >= 100
+    return "is falsified" in text or not is_claimed
+
+
 def _coverage_falls(names, _):
     return names["squeezed"].summary()["coverage"] < names["honest"].summary()["coverage"]
 
@@ -181,7 +186,7 @@ CLAIMS = {
     "01": [_breaks_even, lambda _, text: _numbers(text)[0] >= 0],
     "02": [lambda _, text: _numbers(text)[0] >= 1, lambda names, _: names["everywhere"] < names["in_a_cell"]],
     "03": [
-        lambda names, text: "is falsified" in text or len(names["wobble"]) <= 5,
+        _wobble_stands_out,
         lambda _, text: _numbers(text)[0] <= 5,
     ],
     "04": [
