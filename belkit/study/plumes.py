@@ -52,7 +52,9 @@ def reliability(study: Simulated, evidence: Evidence) -> pd.DataFrame:
     chances = np.tile(plumes.mean(axis=0), (min(len(plumes), _MOST_TRUTHS), 1))
     for number in range(_FOLDS if open_.any() else 0):
         model, known = TunedForecast(noise=noise, seed=evidence.seed), d.take(fold != number)
-        model.fit(known, edges[fold != number][:, open_])
+        h = pd.DataFrame(edges[fold != number][:, open_], known.names)
+        h.attrs = {"no_failed_runs": True}  # Distances from an edge repeat, as a padded run's values do.
+        model.fit(known, h)
         truths = np.arange(number, len(chances), _FOLDS)
         samples = np.asarray(model.sample(within_reach(noisy[truths], known, noise), _SAMPLES))
         chances[np.ix_(truths, open_)] = (samples > 0).mean(axis=1)
