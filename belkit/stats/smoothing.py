@@ -86,20 +86,6 @@ def _moved(x: np.ndarray, misfit: np.ndarray, rows: np.ndarray, rng: np.random.G
     return moved
 
 
-def reassign(indicators: np.ndarray) -> np.ndarray:
-    """Each member's scenario (N,), after a step has moved its `indicators` (N, scenarios) off 0 and 1.
-
-    Each scenario gets the share of members that is its mean indicator, and those that lean to it most.
-    """
-    from scipy.optimize import linear_sum_assignment
-
-    shares = indicators.mean(axis=0).clip(0)
-    places = np.searchsorted(
-        shares.cumsum() / shares.sum(), (np.arange(len(indicators)) + 0.5) / len(indicators)
-    )
-    return places[linear_sum_assignment(indicators[:, places], maximize=True)[1]]
-
-
 def _shrunk_gain(scores: np.ndarray, variances: np.ndarray, x: np.ndarray) -> np.ndarray:
     """The Kalman gain (k, m) from the data's principal `scores` (n, k), under noise of variance one."""
     centred = x - x.mean(axis=0)

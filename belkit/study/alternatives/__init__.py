@@ -97,6 +97,9 @@ class Alternatives(OfRuns):
             for name, change in self.changes.items()
         }
 
+    def forecast_of(self, name: str) -> str | None:
+        return name.removeprefix("highest ")
+
     def limits(self) -> dict[str, Any]:
         values, ordered = self.outcomes.to_numpy(), []
         for column in range(values.shape[1]):

@@ -113,7 +113,9 @@ def _joint_limits(evidence: Evidence, questions: list[Question], varies: list[np
             for low, high in stated.get("ordered", ())
             if own[low] and own[high]
         ]
-        groups += [f"{number} {name}" for name in question.prior.columns.get_level_values(0)[own]]
+        for name in question.prior.columns.get_level_values(0)[own]:
+            forecast = question.forecast_of(name)
+            groups.append(f"h {forecast}" if forecast else f"{number} {name}")
     return limits | ({"groups": groups, "ordered": ordered or None} if questions else {})
 
 

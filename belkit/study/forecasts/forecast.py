@@ -30,6 +30,10 @@ class Question(ABC):
     def of(self, members: Ensemble) -> pd.DataFrame:
         """The same numbers of other members."""
 
+    def forecast_of(self, name: str) -> str | None:
+        """The forecast in `h`, if any, of which the numbers under `name` are values. They are then fitted with it."""
+        return None
+
     def limits(self) -> dict[str, Any]:
         """Any of a forecaster's keywords `lower`, `upper` and `ordered`, by position among these numbers."""
         return {}
