@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 import belkit as bk
+from belkit.flow.simulation import follow
 from belkit.study.settings.site import FluidSettings
 
 NO_CHOICE = {"decision": {"extra_years": []}}
@@ -46,3 +47,10 @@ def opm_well(case, folder, cell):
     sections = {"wells": [well(7400, 7700, *schedule, name="A-1")], "fluids": fluids, "prior": NO_FIELDS}
     study = plane(folder, 15000, 15000, cell, given["top"], 0, rock, migration_years=2, **sections)
     return study, history, given["permeability"]
+
+
+def gauge_run(study, member, x, y, years):
+    """MPa at a place, straight from the simulator."""
+    years = np.asarray(years, float)
+    run = follow(*study.experiment.inputs(study.member(member)), years, years < 0, gauges=[(x, y)])
+    return run.gauge_pressure[:, 0] / 1e6

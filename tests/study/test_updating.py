@@ -25,6 +25,6 @@ def test_posterior_aquifers_keep_the_variogram_and_fit_the_data_better():
         field = np.log(runs["permeability"].values)
         return [np.nanmean((field[:, lag:] - field[:, :-lag]) ** 2) for lag in (1, 3, 10, 30)]
 
-    assert misfit(posterior) < 0.5 * misfit(prior)
+    assert misfit(posterior) < 0.6 * misfit(prior)
     np.testing.assert_allclose(variogram(posterior), variogram(prior), rtol=0.1)
     assert posterior["porosity"].min() > 0

@@ -109,7 +109,10 @@ class Run:
     def _years_of(self, request: Request) -> Sequence[float]:
         if request.since is None:
             return request.times
-        return on_the_clock(np.clip([*self._looks, np.inf], request.since, request.times[-1])).tolist()
+        early = self._early_looks if "well_pressure" in request.names else []
+        return on_the_clock(
+            np.clip([*self._looks, *early, np.inf], request.since, request.times[-1])
+        ).tolist()
 
     def _points(self, name: str) -> list[tuple[float, float]]:
         return sorted({point for each in self._all_requests if name in each.names for point in each.points})
@@ -122,6 +125,14 @@ class Run:
         after_highest_rates = changes[1:][np.argsort(-total[:-1], kind="stable")[: 2 * _LOOKS]]
         later = stop + stop / (4 * _LOOKS) * _GROWTH ** np.arange(200)
         return np.concatenate([np.linspace(0, stop, _LOOKS + 1), after_highest_rates, later])
+
+    @cached_property
+    def _early_looks(self) -> np.ndarray:
+        """Near a well, pressure also peaks soon after the rate rises, until the CO2 has eased the flow."""
+        changes = np.unique([0, *(year for well in self.wells for year in well.changes)])
+        rises = np.diff(np.sum([rates_at(well, changes) for well in self.wells], axis=0), prepend=0)
+        largest = changes[np.argsort(-rises, kind="stable")[:3]]
+        return np.add.outer(largest, np.geomspace(1e-3, 3, _LOOKS)).ravel()
 
     @cached_property
     def _all_requests(self) -> list[Request]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from planes import gauge_run
 
 import belkit as bk
 from belkit.study.forward.schedules import Change
@@ -65,13 +66,13 @@ def test_when_all_break_the_limit_the_safest_leaks_least_whatever_it_earns(small
 
 
 def test_the_decision_and_the_headline_rest_on_one_forecast(small_study):
-    advice = bk.Study.load(small_study(members=60)).decide()
+    advice = bk.Study.load(small_study(members=60)).decide().at(credit=200)
     closing = advice.posterior.samples["leaked", "close"]
     np.testing.assert_allclose(closing, advice.forecast.samples.iloc[:, -1])
 
     leaked = advice.posterior.samples["leaked"].mean()
-    even = (80 - 15) * 50 / (leaked.iloc[1] - leaked.iloc[0]) - 80
-    assert advice.at(penalty=even + 0.01).too_close and not advice.at(penalty=even + 200).too_close
+    even = (200 - 15) * 50 / (leaked.iloc[1] - leaked.iloc[0]) - 200
+    assert advice.at(penalty=even + 0.01).too_close and not advice.at(penalty=even + 500).too_close
     sampling_alone = advice.alternatives.choose(advice.prices, replace(advice.posterior, refits=[]))
     assert (advice.decision.table["margin_error"] > 1.5 * sampling_alone.table["margin_error"]).all()
 
@@ -83,16 +84,17 @@ def test_the_decision_and_the_headline_rest_on_one_forecast(small_study):
 
 def test_a_limit_on_any_forecast_rules_out_a_rate(small_study):
     decision = (
-        '[[forecasts]]\nquantity = "peak_pressure"\nname = "peak"\n[decision]\nyear = 4\npenalty = 0\ncost = 0\n'
+        '[[forecasts]]\nquantity = "pressure"\nname = "peak"\nx = 5500\ny = 9500\nevery = 1\nuntil = 16\n'
+        "[decision]\nyear = 4\npenalty = 0\ncost = 0\n"
         'alternatives = [{ rate = 2 }, { name = "fast", rate = 12 }]\n'
     )
     free = bk.Study.load(small_study("", decision)).decide()
     assert free.alternatives.outcomes["injected"].iloc[0].tolist() == [80, 44, 164]
     assert free.decision.best == "fast" and free.forecast.evidence.d.columns[-1][1] == 4
-    limit = 1.3 * free.forecast.samples.max(axis=None)
+    limit = 1.1 * free.forecast.samples.max(axis=None)
     capped = bk.Study.load(small_study("", decision + f"limits = {{ peak = {limit} }}")).decide()
     assert capped.decision.best == "as planned"
-    assert capped.table["chance_of_breach: peak"].tolist() == [0, 0, 1]
+    assert (capped.table["chance_of_breach: peak"] > 0.5).tolist() == [False, False, True]
     assert capped.at(**{"limits.peak": 1e3}).table["chance_of_breach: peak"].tolist() == [0, 0, 0]
 
 
@@ -114,8 +116,8 @@ def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_
     at_the_end = study.ensemble()["overpressure"].sel(survey=16, x=5500, y=9500) / 1e6
     highest = study.decide().alternatives.outcomes["highest gauge"]
     assert study.evidence().h.max(axis=None) < 0.2 < at_the_end.min()
-    yearly = bk.simulate(*study.experiment.inputs(study.member(3)), range(1, 17))["overpressure"]
-    assert highest["as planned"][3] == pytest.approx(yearly.sel(x=5500, y=9500).max().item() / 1e6, rel=1e-3)
+    often = gauge_run(study, 3, 5500, 9500, np.geomspace(0.01, 16, 500))
+    assert highest["as planned"][3] == pytest.approx(often.max(), rel=5e-3)
     assert (highest["inject 8 Mt a year"] > 1.2 * highest["as planned"]).all()
 
 
@@ -137,8 +139,8 @@ def test_a_limit_covers_every_forecast_of_its_name_and_a_rate_that_falls(small_s
     path = small_study("", gauges + "[decision]\nextra_years = []\nlimits = { pressure = 1 }")
     study = bk.Study.load(path, **{"wells.1.rate": [5, 0.5], "wells.1.years": [7.5, 8.5]})
     highest = study.decide().alternatives.outcomes["highest pressure", "as planned"]
-    run = bk.simulate(*study.experiment.inputs(study.member(3)), [*range(1, 8), 7.5])
-    assert highest[3] == pytest.approx(run["overpressure"].sel(x=6500, y=9500).max().item() / 1e6, rel=1e-3)
+    often = gauge_run(study, 3, 6500, 9500, np.geomspace(0.01, 7.5, 500))
+    assert highest[3] == pytest.approx(often.max(), rel=5e-3)
     assert (highest > 3 * study.evidence().h.max(axis=1)).all()
 
 

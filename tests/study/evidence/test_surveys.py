@@ -117,11 +117,16 @@ def test_co2_where_no_member_has_any_is_weighed_at_the_chosen_noise_level(survey
     column = column_of(surveyed().reference())
     column[19, 1] = 1.5
     study = surveyed("plume", column)
-    for level, stands_out in (0.02, True), (3, False):
-        for other in 0.02, 3:
-            evidence = study.replace(noise_level=other).evidence(level)
-            assert ("where no member" in evidence.d.columns[-1][0]) == stands_out
-            assert evidence.falsified == study.evidence(level).falsified
+    low, high = study.evidence(0.1), study.evidence(0.5)
+    assert "where no member" in low.d.columns[-1][0]
+    np.testing.assert_allclose(high.noise, 5 * low.noise)
+    for level, other in (0.02, 5), (5, 0.02):
+        evidence, stated = (
+            study.replace(noise_level=other).evidence(level),
+            study.replace(noise_level=level).evidence(),
+        )
+        np.testing.assert_allclose(evidence.noise, stated.noise)
+        assert evidence.falsification.p_value == stated.falsification.p_value
 
 
 def test_correlated_errors_neither_falsify_nor_mislead(surveyed):

@@ -35,19 +35,19 @@ def external(folder, a, power, side, observed, noise, more=""):
 def test_a_bent_model_is_followed_into_the_tail_and_decides(tmp_path):
     choice = '[decision]\nvalue = "value"\nalternatives = [{ name = "bet", parameters = { bet = 1 } }]'
     study = external(tmp_path, "{ lognormal = [1, 0.25] }", 4, '"north"', 1.5**4, 0.2, choice)
-    forecast = results.best_forecast(study, study.evidence())
+    forecast = study.forecast("simulated ES-MDA")
     a = np.linspace(1, 2, 2001)
     density = np.exp(-0.5 * (np.log(a) / 0.25) ** 2 - 0.5 * ((a**4 - 1.5**4) / 0.2) ** 2) / a
     exact = np.interp([0.1, 0.5, 0.9], density.cumsum() / density.sum(), a)
-    assert forecast.method == "simulated ES-MDA"
     np.testing.assert_allclose(forecast.samples.iloc[:, 0].quantile([0.1, 0.5, 0.9]), exact, atol=0.01)
     misfits = forecast.model.misfits()["P50"]
     assert len(misfits) == 5 and misfits.iloc[0] > 15 and misfits.iloc[-1] < 1
-    advice = study.decide()
-    assert (advice.before.best, advice.best) == (
-        "as planned",
-        "bet",
-    ) and "only the smoother" in forecast.reason
+    assert study.forecast().method == "tuned"  # Some members are near these data, and none is near the next.
+
+    study = external(tmp_path, "{ lognormal = [1, 0.25] }", 4, '"north"', 2**4, 0.2, choice)
+    forecast, advice = study.forecast(), study.decide()
+    assert forecast.method == "simulated ES-MDA" and "only the smoother" in forecast.reason
+    assert (advice.before.best, advice.best) == ("as planned", "bet")
     np.testing.assert_allclose(advice.outcomes["value", "bet"], forecast.samples.iloc[:, 0] - 1.2)
     np.testing.assert_allclose(forecast.settings["a"], forecast.samples.iloc[:, 0])
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from planes import gauge_run
 
 import belkit as bk
 from belkit.io.export import write_csv
@@ -45,9 +46,7 @@ def test_quantities_are_those_of_a_direct_run(small_study):
     evidence, (aquifer, wells, fluids) = study.evidence(), study.experiment.inputs(study.member(4))
     d, h = evidence.d.iloc[4], evidence.h.iloc[4]
     run = bk.simulate(aquifer, wells, fluids, np.unique([0.7, 7.3, 20, 100, *np.geomspace(0.01, 16, 60)]))
-    np.testing.assert_allclose(
-        d, run["overpressure"].sel(x=5500, y=12500, time=[0.7, 20]) / 1e6, rtol=0.01, atol=1e-3
-    )
+    np.testing.assert_allclose(d, gauge_run(study, 4, 5500, 12500, [0.7, 20]), rtol=0.01, atol=1e-3)
 
     column = (run["saturation"] * aquifer.thickness).sel(time=[7.3, 100])
     mass = (column * aquifer.porosity * 1e6 * 700 / 1e9).sum("x")
@@ -108,9 +107,8 @@ def test_a_file_brings_its_own_dates_and_a_stated_noise_beats_its_column(
         study.evidence(),
         dates.year - 2030 + (dates.day_of_year - 1) / (365 + dates.is_leap_year),
     )
-    run = bk.simulate(*study.experiment.inputs(study.member(2)), years)
     np.testing.assert_allclose(
-        evidence.d.iloc[2], run["overpressure"].sel(x=5500, y=12500) / 1e6, rtol=0.01, atol=1e-3
+        evidence.d.iloc[2], gauge_run(study, 2, 5500, 12500, years), rtol=0.01, atol=1e-3
     )
     assert set(evidence.noise) == {noise} and not evidence.spread.any()
 
