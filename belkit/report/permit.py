@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from belkit.report.sentences import band, chance, estimate, limit_in_words, number, when
+from belkit.study.forecasts import prior
 from belkit.study.forecasts.forecast import PRIOR, Forecast
 from belkit.study.quantities.catalogue import review_threshold
 from belkit.study.quantities.outputs import THRESHOLD, Output
@@ -12,18 +13,18 @@ from belkit.study.study import Study
 _MOST_YEARS = 8
 
 
-def stages(study: Study, forecast: Forecast) -> dict[str, Forecast]:
+def stages(forecast: Forecast) -> dict[str, Forecast]:
     """The prior, and the forecast if it is another, by their names in a table."""
     if forecast.method == PRIOR:
         return {"without data": forecast}
-    return {"before the data": study.forecast(PRIOR), "after the data": forecast}
+    return {"before the data": prior(forecast.evidence, forecast.questions), "after the data": forecast}
 
 
 def capacities(study: Study, forecast: Forecast) -> pd.DataFrame:
     """capacity.csv: the low, best and high estimates in Mt, and how often each limit binds."""
     assert study.plan.capacity
     rows = {}
-    for each in stages(study, forecast).values():
+    for each in stages(forecast).values():
         masses = np.percentile(each.samples[study.plan.capacity.name], [10, 50, 90])
         rows[each.method] = dict(zip(["low", "best", "high"], masses, strict=True))
         if each.capacity is not None:
@@ -36,7 +37,7 @@ def capacity(study: Study, forecast: Forecast) -> tuple[str, pd.DataFrame]:
     """A sentence and a table: the capacity's low, best and high estimate, and how often each limit binds."""
     assert study.plan.capacity
     limits, rows, found = study.plan.capacity.limits, {}, capacities(study, forecast)
-    for stage, each in stages(study, forecast).items():
+    for stage, each in stages(forecast).items():
         masses = band(each.samples[study.plan.capacity.name])
         shares = {
             limit_in_words(limit): found.loc[each.method, f"chance_of_binding: {limit.name}"]
@@ -89,7 +90,7 @@ def arrivals(study: Study, forecast: Forecast) -> tuple[str, pd.DataFrame]:
     rows = {
         f"{place}, {stage}": [chance(share, len(evidence.h)) for share in each.arrivals.loc[place, years]]
         for place in forecast.arrivals.index
-        for stage, each in stages(study, forecast).items()
+        for stage, each in stages(forecast).items()
     }
     words = (
         f"The chance that CO₂ has arrived, under the plan. It counts as there once its layer has been {THRESHOLD:g} m "

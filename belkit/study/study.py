@@ -274,6 +274,8 @@ class Study:
             Alternatives.simulate(self)
         if self.has("capacity") or self.settings.resimulate:
             self.decide() if self.has("alternatives or limits") else self.forecast()
+        if self.has("capacity"):
+            self.decide("prior")  # It has a safe rate of its own.
 
     def assumptions(self) -> pd.DataFrame:
         """Every setting in force, with its value and unit."""
@@ -426,7 +428,7 @@ class Study:
         if is_informed and self.has("unknowns"):
             updated = self.update(results.methods(self)[-1] if self.settings.resimulate else "DF-SMD").runs
             members = replace(updated, model=members.model)
-        return search.on(members)
+        return replace(search, members=members)
 
     @cached_property
     def _least(self) -> Simulations:

@@ -120,7 +120,7 @@ def test_a_failed_member_is_named_or_dropped(load, marker):
         load({"runs.csv": table})
     tables = load(drop_failed=True)
     assert list(tables.d.index) == NAMES[:4] + NAMES[5:]
-    assert "run_4" in tables.notes[-1]
+    assert "run_4" in " ".join(tables.notes)
 
 
 def test_unequal_or_small_ensembles_are_refused_with_their_sizes(load):

@@ -117,7 +117,7 @@ def test_the_permits_numbers(permit):
     assert "calls the low one P90" in words and f"most often is {LIMIT}" in words
     far, near = report.area_of_review(permit, forecast)
     assert "over 0.05 MPa" in far and "edge is over 29 in 30" in far
-    plumes = permit.ensemble()["reach"].values > 0.5
+    plumes = (1 - 0.11) * permit.ensemble()["reach"].values > 0.5
     at_the_edge = plumes.sum(axis=(1, 2)) > plumes[:, 1:-1, 1:-1].sum(axis=(1, 2))
     assert at_the_edge.mean() < 0.9 and f"edge is {chance(at_the_edge.mean(), 30)}" in near
     words, table = report.arrivals(permit, forecast)

@@ -93,10 +93,6 @@ class Search:
         check_capacity(capacity, members)
         return cls(members, capacity, decision, allowed, start)
 
-    def on(self, members: Ensemble) -> "Search":
-        """The search on other members. Its many small ensembles are worth keeping processes for."""
-        return replace(self, members=replace(members, machines=replace(members.machines, processes=True)))
-
     def place(self, count: int, goal: str) -> Placement:
         """Add wells one by one at the best of a few places, and then move them all with Nelder and Mead's method."""
         from scipy.optimize import minimize

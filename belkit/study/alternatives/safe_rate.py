@@ -61,7 +61,7 @@ def _scaling(model: Experiment, year: float, factor: float) -> tuple[str, Scalin
         for well, start in zip(site.wells, starts, strict=True)
     ]
     peak = np.sum(rates, axis=0).max()
-    # Rounded down to two figures, so that it is a rate that one would write into a permit.
-    step = 10 ** (np.floor(np.log10(max(factor * peak, 1e-9))) - 1)
+    # Rounded down by 2.5% at most, to a rate that one would write into a permit.
+    step = 10 ** (np.floor(np.log10(max(factor * peak / 4, 1e-9))) - 1)
     rate = round(np.floor(factor * peak / step + 1e-9) * step, 12)
     return f"the highest safe rate, {rate:g} Mt a year", Scaling(float(rate / peak), starts)

@@ -1,30 +1,31 @@
 """Calling one function for many jobs: on threads, in processes or on a Dask cluster."""
 
 import pickle
+import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
+from statistics import median
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from belkit.study.forward.processes import call_apart
+from belkit.study.forward.processes import call_apart, some_are_idle
 
-# Processes are slow to start, but faster than threads for this many jobs.
-_WORTH_PROCESSES = 250
+# The seconds that it takes to start a process, and the number of jobs by which threads are judged.
+_START, _JUDGED = 3.0, 5
 
 
 @dataclass(frozen=True)
 class Machines:
     """So many `workers` here, where -1 is one a core, or else the Dask `scheduler` at this address.
 
-    Workers here are threads, unless there are many jobs, or many batches that make `processes` worth their start.
+    Workers here are threads, until their waits for one another cost more than it would to start processes.
     """
 
     workers: int = -1
     scheduler: str | None = None
-    processes: bool = False
 
     @property
     def count(self) -> int:
@@ -47,13 +48,43 @@ class Machines:
         `timeout` seconds gives a `Failed`.
         """
         count = self.count
-        if apart or ((self.processes or len(jobs) >= _WORTH_PROCESSES) and count > 1 and not self.scheduler):
+        if apart:
             function, shared = _apart, (function, pickle.dumps(shared), timeout)
+        elif count > 1 and len(jobs) > 1 and not self.scheduler:
+            function = _WhereFaster(function, len(jobs), count)
         if self.scheduler:
             yield from _on_dask(function, shared, jobs, self.scheduler)
         else:
             with threadpool_limits(1), ThreadPoolExecutor(count) as threads:
                 yield from _in_order(lambda job: threads.submit(function, shared, *job), jobs, 16 * count)
+
+
+class _WhereFaster:
+    """Calls a function on the calling thread, or in a process once threads have lost too much time to Python's lock."""
+
+    lost = 0.0  # seconds for each worker, over all batches since processes were last started
+
+    def __init__(self, function: Callable, jobs: int, workers: int) -> None:
+        self._function, self._jobs, self._workers = function, jobs, workers
+        self._waits: list[float] = []
+        self._packed: bytes | None = None
+
+    def __call__(self, shared: Any, *job: Any) -> Any:
+        if self._packed is None and (some_are_idle() or self._loss() > _START):
+            self._packed, _WhereFaster.lost = pickle.dumps(shared), 0.0
+        if self._packed:
+            return call_apart(self._function, self._packed, None, *job)
+        start = time.perf_counter() - time.thread_time()
+        result = self._function(shared, *job)
+        self._waits.append(time.perf_counter() - time.thread_time() - start)
+        _WhereFaster.lost += median(self._waits[-_JUDGED:]) / self._workers * (len(self._waits) >= _JUDGED)
+        return result
+
+    def _loss(self) -> float:
+        """So far, and to the end of this batch. The first jobs may wait for the compiler, so a median judges."""
+        if len(self._waits) < _JUDGED:
+            return self.lost
+        return self.lost + median(self._waits[-_JUDGED:]) * (self._jobs - len(self._waits)) / self._workers
 
 
 def _apart(call: tuple[Callable, bytes, float | None], *job: Any) -> Any:

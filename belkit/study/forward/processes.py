@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 
 # Starting a process takes seconds, so one that is idle waits this long for another job.
-_LINGER = 10.0
+_LINGER = 30.0
 _idle: list["_Process"] = []
 
 
@@ -34,6 +34,10 @@ def call_apart(function: Callable, packed: bytes, timeout: float | None, *job: A
     except IndexError:
         process = _Process()
     return process.call((function, packed, job), timeout)
+
+
+def some_are_idle() -> bool:
+    return bool(_idle)
 
 
 class _Process:
