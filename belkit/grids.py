@@ -24,7 +24,7 @@ def north_up(values: np.ndarray, origin: np.ndarray, steps: np.ndarray) -> xr.Da
     """The map whose cell [j, i] is centred on (x, y) = origin + steps @ (i, j), with x and y rising.
 
     A grid along the compass is only flipped or transposed. Any other is resampled to square cells
-    of the same area.
+    of the same area, and `attrs["footprint"]` keeps the x and y of its own corners, anticlockwise from south-west.
     """
     area = abs(np.linalg.det(steps))
     if not (np.isfinite(origin).all() and 0 < area < np.inf):
@@ -43,7 +43,9 @@ def north_up(values: np.ndarray, origin: np.ndarray, steps: np.ndarray) -> xr.Da
     x, y = (low + size * np.arange(n) for low, n in zip(corners.min(axis=1), counts, strict=True))
     east, north = x[None, :] - origin[0], y[:, None] - origin[1]
     i, j = (a * east + b * north for a, b in np.linalg.inv(steps))
-    return as_map(_bilinear(values, i, j), x, y)
+    half_sides = steps * np.sign(steps.diagonal()) * [columns, rows] / 2
+    footprint = corners.mean(axis=1) + [[-1, -1], [1, -1], [1, 1], [-1, 1]] @ half_sides.T
+    return as_map(_bilinear(values, i, j), x, y).assign_attrs(footprint=tuple(footprint.ravel().tolist()))
 
 
 def align(source: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
@@ -112,7 +114,7 @@ def coarsen(source: xr.DataArray, factor: int) -> xr.DataArray:
         fine[0] + (fine[1] - fine[0]) * (factor * np.arange(n) + (factor - 1) / 2)
         for fine, n in zip((source.y.values, source.x.values), values.shape, strict=True)
     )
-    return as_map(values, x, y).rename(source.name)
+    return as_map(values, x, y).rename(source.name).assign_attrs(source.attrs)
 
 
 def _position(centres: np.ndarray, points: np.ndarray) -> np.ndarray:

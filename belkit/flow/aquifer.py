@@ -9,8 +9,9 @@ import numpy as np
 import xarray as xr
 
 from belkit.flow import GRAVITY
-from belkit.flow.barriers import SIDES, Box, Layout, Line, rescaled
+from belkit.flow.barriers import SIDES, Box, Layout, Line, around, rescaled
 from belkit.flow.checks import Property, check_compressibility, check_range, check_rock
+from belkit.flow.footprint import Footprint
 from belkit.flow.wells import LegacyWell
 from belkit.grids import upright, values_on
 
@@ -88,6 +89,8 @@ class Aquifer:
     seabed_depth: float = 0.0
     inside: np.ndarray = field(init=False, repr=False)
     multipliers: np.ndarray = field(init=False, repr=False)  # (cells, 4) west, east, south, north
+    mapped: np.ndarray = field(init=False, repr=False)  # (y, x) the cells within the map's own rectangle
+    footprint: Footprint | None = field(init=False, repr=False)  # that rectangle, if it is rotated
     _turned: bool = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -111,6 +114,7 @@ class Aquifer:
             initial = self.as_map(self.cells(self.initial_pressure, "initial_pressure"))
             object.__setattr__(self, "initial_pressure", initial)
         self._check_units()
+        self._find_rectangle(inside | pinched)
         object.__setattr__(self, "multipliers", self._multipliers(pinched))
         for well in self.legacy_wells:
             self.locate(well.x, well.y, "The legacy well")
@@ -231,16 +235,23 @@ class Aquifer:
 
     def edges(self) -> dict[str, list[str]]:
         """Which of "continued", "open" and "closed" hold on each side of the map, and on the outline within it."""
-        rectangle = self.layout.rectangle
-        parts = {name: rectangle & (np.arange(4) == side) for side, name in enumerate(SIDES)}
+        rectangle, facing = self.rectangle, np.tile(np.arange(4), (len(self.positions), 1))
+        if self.footprint:
+            facing[rectangle] = self.footprint.past(self.layout.middles(rectangle)).argmax(axis=1)
+        parts = {name: rectangle & (facing == side) for side, name in enumerate(SIDES)}
         parts["outline"] = self.layout.boundary & ~rectangle
         closed, continued = self.multipliers == 0, self.continued
         kinds = {"continued": continued, "open": ~closed & ~continued, "closed": closed}
         return {name: [kind for kind in kinds if kinds[kind][part].any()] for name, part in parts.items()}
 
+    @property
+    def rectangle(self) -> np.ndarray:
+        """The sides (cells, 4) on the map's own edge."""
+        return around(~self.mapped, self.inside, True)
+
     @cached_property
     def continued(self) -> np.ndarray:
-        return self.layout.rectangle & (self.multipliers > 0) & (self.beyond > 0)
+        return self.rectangle & (self.multipliers > 0) & (self.beyond > 0)
 
     def pressures(self, brine_density: float) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's initial pressure, and the overpressure that fractures its caprock, in Pa."""
@@ -260,18 +271,30 @@ class Aquifer:
                 f"{cells * BYTES_PER_CELL / 1e9:.0f} GB of memory. Coarsen the maps, or refine less."
             )
 
+    def _find_rectangle(self, known: np.ndarray) -> None:
+        footprint, mapped = Footprint.of(self.top, max(self.spacing)), np.ones_like(known)
+        if footprint:
+            past = footprint.past(np.stack(np.meshgrid(*self.axes), axis=-1)).max(axis=-1)
+            mapped = known | (past < -footprint.margin)
+        object.__setattr__(self, "mapped", mapped)
+        object.__setattr__(self, "footprint", None if mapped.all() else footprint)
+
     def _multipliers(self, pinched: np.ndarray) -> np.ndarray:
         """The factor on the transmissibility of each cell's sides. Faults that share a side add their resistances."""
         resistance = np.where(self.layout.sealed(pinched, self.open_holes, self.closed), np.inf, 1.0)
         for fault in self.faults:
-            cell, side = np.nonzero(self.layout.cut(fault.points))
-            if not cell.size:
+            cut = self.layout.cut(fault.points)
+            if not cut.any():
                 (xs, ys), (dx, dy), points = self.axes, self.spacing, np.asarray(fault.points, float).tolist()
                 raise ValueError(
                     f"The fault from {points[0]} to {points[-1]} passes between no two of the aquifer's "
                     f"cells, so it would do nothing. Cells are {dx:g} by {dy:g} m, on a map that spans x {xs[0]:.7g} "
                     f"to {xs[-1]:.7g} and y {ys[0]:.7g} to {ys[-1]:.7g}."
                 )
+            if self.footprint and self.beyond:
+                for part in self.footprint.carried_on(fault.points, 4 * self.footprint.margin):
+                    cut |= self.layout.cut(part)
+            cell, side = np.nonzero(cut)
             ratio = self.layout.spacing / (self.spacing if fault.width is None else fault.width)
             if fault.multiplier > 1:
                 resistance[cell, side] /= fault.multiplier

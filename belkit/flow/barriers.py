@@ -45,10 +45,10 @@ class Layout(NamedTuple):
         """The sides that have no cell behind them."""
         return ~around(self.inside, self.inside, False)
 
-    @property
-    def rectangle(self) -> np.ndarray:
-        """The sides on the map's edge."""
-        return around(np.zeros_like(self.inside), self.inside, True)
+    def middles(self, sides: np.ndarray) -> np.ndarray:
+        """The middle (x, y) of each marked side."""
+        cell, side = np.nonzero(sides)
+        return self.centres[cell] + OUTWARD[side] * self.spacing / 2
 
     def sealed(self, pinched: np.ndarray, open_holes: bool, closed: Sequence[Box]) -> np.ndarray:
         """The sides of the boundary that let nothing through."""
@@ -61,7 +61,7 @@ class Layout(NamedTuple):
         sealed = around(sealing, self.inside, False)
         for box in closed:
             cell, side = np.nonzero(self.boundary)
-            x, y = (self.centres[cell] + OUTWARD[side] * self.spacing / 2).T
+            x, y = self.middles(self.boundary).T
             within = (box[0] <= x) & (x <= box[1]) & (box[2] <= y) & (y <= box[3])
             if not within.any():
                 raise ValueError(
@@ -74,10 +74,13 @@ class Layout(NamedTuple):
 
     def cut(self, line: Line) -> np.ndarray:
         """The sides between two cells whose centres a line separates."""
-        line, shape = self._nudged(line), self.inside.shape
-        along_x, along_y = _crossings(line, *shape), _crossings(line[:, ::-1], *shape[::-1]).T
-        cut = np.stack([along_x[:, :-1], along_x[:, 1:], along_y[:-1], along_y[1:]], axis=-1)
-        return cut[self.inside] & ~self.boundary
+        return self.cut_among(line, *map(np.arange, self.inside.shape))[self.inside] & ~self.boundary
+
+    def cut_among(self, line: Line, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """As `cut`, but (rows, columns, 4) for any grid, whose rising centres are counted in the map's cells."""
+        line = self._nudged(line)
+        along_x, along_y = _crossings(line, rows, columns), _crossings(line[:, ::-1], columns, rows).T
+        return np.stack([along_x[:, :-1], along_x[:, 1:], along_y[:-1], along_y[1:]], axis=-1)
 
     def separates(self, line: Line, point: Any, others: np.ndarray) -> np.ndarray:
         """Whether the straight way from a point to each of the others (n, 2) ends on the line's far side."""
@@ -93,8 +96,7 @@ class Layout(NamedTuple):
         along = ((point - first) * way).sum(axis=1) / ((way**2).sum(axis=1) + 1e-300)
         feet = first + along.clip(0, 1)[:, None] * way
         part, reach = np.hypot(*(feet - point).T).argmin(), 2 * self.spacing.max()
-        cell, side = np.nonzero(self.cut(line))
-        sides = self.centres[cell] + OUTWARD[side] * self.spacing / 2
+        sides = self.middles(self.cut(line))
         sides = sides[np.hypot(*(sides - feet[part]).T) < reach]
         past_its_end = (part == 0 and along[0] <= 0) or (part == len(way) - 1 and along[-1] > 1)
         if past_its_end or np.hypot(*(feet[part] - point)) > reach or not sides.size:
@@ -140,11 +142,11 @@ def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
 
 
-def _crossings(line: np.ndarray, rows: int, columns: int) -> np.ndarray:
+def _crossings(line: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Whether a line of (column, row) points passes just west of each cell's centre, (rows, columns + 1)."""
     (x0, y0), (x1, y1) = line[:-1].T, line[1:].T
-    row, part = np.nonzero((y0 < np.arange(rows)[:, None]) != (y1 < np.arange(rows)[:, None]))
-    x = x0[part] + (row - y0[part]) * (x1 - x0)[part] / (y1 - y0)[part]
-    crossed = np.zeros((rows, columns + 1), bool)
-    crossed[row, np.clip(np.ceil(x), 0, columns).astype(int)] = True
+    row, part = np.nonzero((y0 < rows[:, None]) != (y1 < rows[:, None]))
+    x = x0[part] + (rows[row] - y0[part]) * (x1 - x0)[part] / (y1 - y0)[part]
+    crossed = np.zeros((rows.size, columns.size + 1), bool)
+    crossed[row, np.searchsorted(columns, x)] = True
     return crossed

@@ -33,9 +33,8 @@ class SoFar:
                 f"The Area of Review needs positive thresholds, not {threshold} Pa and {column} m."
             )
         rings, share = self._mesh.surround, self._share_above(self.pressure, threshold)
-        share[:, rings.sites] = (GROWTH ** share[:, rings.sites] - 1) / (
-            GROWTH - 1
-        )  # A ring's inner part is the narrower.
+        # A ring's inner part is the narrower.
+        share[:, rings.widening] = (GROWTH ** share[:, rings.widening] - 1) / (GROWTH - 1)
         share = np.maximum(share, self.column > column)
         return np.maximum.accumulate(share @ (rings.areas * rings.solved.ravel()))
 

@@ -39,9 +39,9 @@ def read_map(path: str | Path, lengths: bool = True, crs: Any = None) -> xr.Data
     """Read a map, whatever its extension.
 
     Returns a DataArray (y, x), north-up with y rising. Coordinates are cell centres, and NaN is outside.
-    A rotated grid is resampled at about its own spacing. Values that the file declares to be in feet
-    become metres, unless `lengths` is False, as for porosity. `attrs["crs"]` is the file's CRS as WKT, if any.
-    A file that declares another system than `crs` is refused.
+    A rotated grid is resampled at about its own spacing, and `attrs["footprint"]` keeps its own corners.
+    Values that the file declares to be in feet become metres, unless `lengths` is False, as for porosity.
+    `attrs["crs"]` is the file's CRS as WKT, if any. A file that declares another system than `crs` is refused.
     """
     grid, own = read_grid(path, lengths, crs)
     with reading(f"the map {path}"):

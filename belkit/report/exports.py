@@ -69,9 +69,7 @@ def _tables(study: Study, forecasts: list[Forecast]) -> dict[str, pd.DataFrame]:
     if study.has("capacity"):
         tables["capacity.csv"] = capacities(study, last)
     if study.has("arrivals"):
-        chances = {
-            each.method: each.arrivals.stack() for each in stages(last).values() if each.arrivals.size
-        }
+        chances = {each.method: each.arrivals.stack() for each in stages(last).values() if each.arrivals.size}
         tables["arrivals.csv"] = pd.concat(chances, names=["method"]).to_frame("chance")
     return tables | {"summary.csv": summarise(forecasts)}
 

@@ -72,13 +72,15 @@ def area_of_review(study: Study, forecast: Forecast) -> list[str]:
         inside = distances.reshape(len(distances), -1, output.grid.count)[:, len(output.times) - 1] > 0
         passable = (aquifer.layout.boundary & (aquifer.multipliers > 0)).any(axis=1)
         past = inside[:, passable].any(axis=1).mean()
+        areas = forecast.samples[output.name][last]
+        radius = np.sqrt(areas.median() / np.pi)
         source = " That lifts brine to the drinking water." if output.entry.drinking_water else ""
         counted = " The area counts the aquifer beyond it too." if aquifer.continued.any() else ""
         sentences.append(
             f"The Area of Review is where the plume has been, or the pressure has risen by over "
             f"{number(review_threshold(output))} MPa.{source} Under the plan, by {when(evidence, last)} it is "
-            f"{estimate(forecast.samples[output.name][last], 'km²')}. The chance that it runs past the map's edge is "
-            f"{chance(past, len(evidence.h))}.{counted if past else ''}"
+            f"{estimate(areas, 'km²')}. A circle of that area has a radius of {number(radius, radius)} km. The chance that it runs "
+            f"past the map's edge is {chance(past, len(evidence.h))}.{counted if past else ''}"
         )
     return sentences
 

@@ -204,7 +204,10 @@ class _Entries:
             {"name": f"the edge of the polygon of “{name}”", "polygon": shape}
             for shape, name in polygons.items()
         ]
-        return self.outputs([Entry(quantity="arrived", **place) for place in places], "arrivals")
+        usual = self.model.usual_times("series")
+        years = np.unique(np.where(usual > 2, usual.round(), usual).clip(max=usual[-1]))
+        outputs = self.outputs([Entry(quantity="arrived", **place) for place in places], "arrivals")
+        return [replace(each, times=years) for each in outputs]
 
 
 def _refuse_twins(section: str, outputs: list[Output], labels_of: Callable[[Output], list[str]]) -> None:

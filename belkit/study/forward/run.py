@@ -109,7 +109,7 @@ class Run:
     def _years_of(self, request: Request) -> Sequence[float]:
         if request.since is None:
             return request.times
-        early = self._early_looks if "well_pressure" in request.names else []
+        early = self._early_looks if "well_pressure" in request.names else np.empty(0)
         return on_the_clock(
             np.clip([*self._looks, *early, np.inf], request.since, request.times[-1])
         ).tolist()

@@ -47,7 +47,7 @@ class Site:
         first = next(iter(grids.values()))
         maps = {}
         for (key, file), grid in grids.items():
-            if key == "top" and not all(np.allclose(_ends(grid, axis), _ends(first, axis)) for axis in "xy"):
+            if key == "top" and not np.allclose(_corners(grid), _corners(first)):
                 raise ValueError(
                     f"The tops to choose among must cover the same rectangle, but {file} does not."
                 )
@@ -143,6 +143,7 @@ class Site:
         """Of the contents of the maps, lines and histories."""
         lines = [line for lines in self.lines.values() for line in lines]
         arrays = self.grid["x"].values, self.grid["y"].values, *self.maps.values(), *lines
+        arrays += (_corners(self.grid),)
         arrays += tuple(history.reset_index().to_numpy() for history in self.histories)
         digest = hashlib.sha256()
         for array in arrays:
@@ -279,6 +280,12 @@ def _read_maps(settings: AquiferSettings, folder: Path) -> dict[tuple[str, str |
 def _crs_of(grids: dict[Any, xr.DataArray]) -> Any:
     """The first coordinate system that any of the maps declares."""
     return next(filter(None, (grid.attrs.get("crs") for grid in grids.values())), None)
+
+
+def _corners(grid: xr.DataArray) -> np.ndarray:
+    """The x and y of the corners of a map's own rectangle, anticlockwise from south-west."""
+    (west, east), (south, north) = _ends(grid, "x"), _ends(grid, "y")
+    return np.array(grid.attrs.get("footprint", (west, south, east, south, east, north, west, north)))
 
 
 def _ends(grid: xr.DataArray, axis: str) -> tuple[float, float]:
