@@ -4,13 +4,16 @@ BIN = $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLED = $(VENV)/.installed
 TOOLS = $(VENV)/.installed-tools
 
-.PHONY: run lab test lint docs figures
+.PHONY: run lab quick test lint docs figures
 
 run: $(INSTALLED)
 	$(BIN)/belkit run
 
 lab: $(INSTALLED)
 	$(BIN)/belkit lab
+
+quick: $(TOOLS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 test: $(TOOLS)
 	$(BIN)/pytest -n 2 --dist worksteal

@@ -16,6 +16,7 @@ dependencies:
   - jupyterlab>=4.2
   - matplotlib-base>=3.9
   - mistune>=3.0
+  - netcdf4>=1.7
   - numba>=0.61
   - numpy>=2.0
   - openpyxl>=3.1
@@ -31,7 +32,7 @@ dependencies:
   - shapely>=2.0.6
   - threadpoolctl>=3.5
   - tqdm>=4.66
-  - xarray>=2025.8
+  - xarray>=2025.10
   - pip
   - pip:
       # belkit itself, which brings latex2mathml

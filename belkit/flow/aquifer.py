@@ -235,7 +235,7 @@ class Aquifer:
 
     def edges(self) -> dict[str, list[str]]:
         """Which of "continued", "open" and "closed" hold on each side of the map, and on the outline within it."""
-        rectangle, facing = self.rectangle, np.tile(np.arange(4), (len(self.positions), 1))
+        rectangle, facing = self._rectangle, np.tile(np.arange(4), (len(self.positions), 1))
         if self.footprint:
             facing[rectangle] = self.footprint.past(self.layout.middles(rectangle)).argmax(axis=1)
         parts = {name: rectangle & (facing == side) for side, name in enumerate(SIDES)}
@@ -245,13 +245,13 @@ class Aquifer:
         return {name: [kind for kind in kinds if kinds[kind][part].any()] for name, part in parts.items()}
 
     @property
-    def rectangle(self) -> np.ndarray:
+    def _rectangle(self) -> np.ndarray:
         """The sides (cells, 4) on the map's own edge."""
         return around(~self.mapped, self.inside, True)
 
     @cached_property
     def continued(self) -> np.ndarray:
-        return self.rectangle & (self.multipliers > 0) & (self.beyond > 0)
+        return self._rectangle & (self.multipliers > 0) & (self.beyond > 0)
 
     def pressures(self, brine_density: float) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's initial pressure, and the overpressure that fractures its caprock, in Pa."""

@@ -196,7 +196,7 @@ def _edge_behind(
         return cell[found], side[found]
 
     whole = aquifer.layout._replace(inside=aquifer.mapped)
-    outline = aquifer.layout.boundary & ~aquifer.rectangle
+    outline = aquifer.layout.boundary & around(aquifer.mapped, aquifer.inside, False)
     local, half = footprint.local(points), footprint.half
     outward = (np.abs(local) > half - footprint.margin) & ~on_map[:, None]
     goes_on, walled = ~on_map, np.zeros(len(points), bool)

@@ -105,9 +105,13 @@ def write_members(folder: Path, members: xr.Dataset) -> tuple[range, Path]:
         )
     sparse = [name for name, values in members.items() if np.count_nonzero(values) < values.size / 2]
     encoding = {name: {"zlib": True, "complevel": 1} for name in sparse}
-    content = members.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(
-        engine="h5netcdf", encoding=encoding
-    )
+    # Of the engines, this one is by far the quickest, but in memory it would lose the variables' order.
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = Path(scratch, "members.nc")
+        members.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(
+            draft, engine="netcdf4", encoding=encoding
+        )
+        content = draft.read_bytes()
     span = range(int(members["member"][0]), int(members["member"][-1]) + 1)
     path = folder / f"{span.start:06}-{span.stop:06}-{zlib.crc32(content):08x}.nc"
     write_atomically(path, content)
@@ -159,13 +163,14 @@ def open_members(files: dict[range, Path], members: np.ndarray, as_maps: bool) -
 
 @lru_cache(maxsize=32)
 def _contents(path: Path) -> tuple[xr.Dataset, dict[str, xr.Variable]]:
-    """What a file's members share, and their own variables unread. Its name has a checksum, so these never change."""
-    # HDF5 gets a file object, since it refuses a path that is already open in another way.
-    with path.open("rb") as file, xr.open_dataset(file, engine="h5netcdf", decode_timedelta=False) as first:
+    """What a file's members share, and their own variables with no rows. A file of this name never changes."""
+    # HDF5 gets the contents, since it refuses a path that is already open in another way.
+    with xr.open_dataset(path.read_bytes(), engine="netcdf4", decode_timedelta=False) as first:
         if (version := first.attrs.get("format_version")) != FORMAT_VERSION:
             raise ValueError(f"{path} has format version {version}, which needs a newer belkit.")
-        own = {str(name): values.variable for name, values in first.items() if "member" in values.dims}
-        return first.drop_dims("member").load(), own
+        empty = first.isel(member=slice(0)).load()
+        own = {str(name): values.variable for name, values in empty.items() if "member" in values.dims}
+        return empty.drop_dims("member"), own
 
 
 @dataclass(eq=False)

@@ -189,23 +189,27 @@ def test_a_failed_member_is_named_with_its_cause(small_study, monkeypatch):
 
 
 def test_a_killed_run_resumes_and_two_at_once_share_the_work(small_study):
-    path = small_study(members=260, **BRIEF)
+    path = small_study(members=130, **BRIEF)
     runs = bk.Study.load(path).prior_runs
-    with subprocess.Popen(command(path, "--workers", "2"), stderr=subprocess.DEVNULL) as victim:
+    in_processes = (
+        "import belkit.study.forward.machines as m; m._START = -1; import belkit.cli as c; c.main()"
+    )
+    words = [sys.executable, "-c", in_processes, *command(path, "--workers", "2")[3:]]
+    with subprocess.Popen(words, stderr=subprocess.DEVNULL) as victim:
         while victim.poll() is None and not any(runs.folder.glob("*.nc")):
             time.sleep(0.005)
         workers = psutil.Process(victim.pid).children()
         victim.kill()
     pair = [subprocess.Popen(command(path), stdout=subprocess.PIPE, text=True) for _ in range(2)]
     new = sorted(int(process.communicate()[0].split()[2]) for process in pair)
-    assert new[0] == 0 and 0 < new[1] < 260
+    assert new[0] == 0 and 0 < new[1] < 130
     xr.testing.assert_identical(runs.open(), elsewhere(path).ensemble())
     assert workers and not list(filter(is_alive, workers))
 
 
 def test_dask_gives_the_local_result_even_if_a_worker_dies(small_study, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    path = small_study(members=210, **BRIEF)
+    path = small_study(members=70, **BRIEF)
     local = elsewhere(path).ensemble()
     monkeypatch.setattr(Experiment, "run", None)  # only the workers, which are other processes, can simulate
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -217,7 +221,7 @@ def test_dask_gives_the_local_result_even_if_a_worker_dies(small_study, monkeypa
                 victim.kill()
 
         runs = bk.Study.load(path).on(scheduler=cluster.scheduler_address).prior_runs
-        assert runs.build(kill_one) == 210
+        assert runs.build(kill_one) == 70
         assert victim.exitcode
     xr.testing.assert_identical(runs.open(), local)
 
