@@ -10,6 +10,15 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker is left to finish one alone."""
+    items.sort(
+        key=lambda item: (
+            item.path.stem not in ("test_batch", "test_browser", "test_notebooks", "test_sleipner")
+        )
+    )
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _one_core():
     """Tests run side by side, so each keeps to one core unless it asks for more workers."""

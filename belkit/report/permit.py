@@ -79,8 +79,8 @@ def area_of_review(study: Study, forecast: Forecast) -> list[str]:
         sentences.append(
             f"The Area of Review is where the plume has been, or the pressure has risen by over "
             f"{number(review_threshold(output))} MPa.{source} Under the plan, by {when(evidence, last)} it is "
-            f"{estimate(areas, 'km²')}. A circle of that area has a radius of {number(radius, radius)} km. The chance that it runs "
-            f"past the map's edge is {chance(past, len(evidence.h))}.{counted if past else ''}"
+            f"{estimate(areas, 'km²')}. A circle of that area has a radius of {number(radius, radius)} km. "
+            f"The chance that it runs past the map's edge is {chance(past, len(evidence.h))}.{counted if past else ''}"
         )
     return sentences
 

@@ -1,7 +1,7 @@
 """`Study`: the front door, which joins a study file to all that follows from it."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -23,6 +23,7 @@ from belkit.study.evidence.evidence import Evidence
 from belkit.study.evidence.plan import Plan
 from belkit.study.evidence.simulations import Simulations
 from belkit.study.evidence.tables import load_tables
+from belkit.study.features import FEATURES
 from belkit.study.forecasts.forecast import Forecast
 from belkit.study.forecasts.updates import Update
 from belkit.study.forward.draws import check_draws
@@ -40,44 +41,6 @@ from belkit.study.quantities.capacity import check_capacity
 from belkit.study.settings import listing, study_file
 from belkit.study.settings.distributions import find_uncertain
 from belkit.study.settings.sections import Settings
-
-# What a study may have. A notebook's cell can ask for any of these.
-FEATURES: dict[str, Callable[["Study"], Any]] = {
-    "aquifer": lambda study: study.kind == "aquifer",
-    "simulator": lambda study: study.kind != "tables",
-    "fields": lambda study: study.has("aquifer") and random_fields(study.settings.prior),
-    "parameters": lambda study: study.prior.uncertain if study.has("simulator") else study.parameters().size,
-    "unknowns": lambda study: study.has("fields") or study.has("parameters"),
-    "data": lambda study: not study.has("simulator") or study.plan.instruments,
-    "observations": lambda study: (
-        study.plan.measured is not None if study.has("simulator") else study.evidence().real
-    ),
-    "rehearsal": lambda study: study.has("data") and not study.has("observations"),
-    "decision": lambda study: study.has("simulator") and (len(study._changes) > 1 or study.plan.capacity),
-    "alternatives or limits": lambda study: study.has("simulator") and study.plan.terms.measures,
-    "limits": lambda study: (
-        study.settings.decision.limits or study.settings.decision.leakage_limit is not None
-    ),
-    "prices": lambda study: study.has("decision") and not study.settings.decision.value,
-    "capacity": lambda study: study.has("simulator") and study.plan.capacity,
-    "arrivals": lambda study: study.has("simulator") and study.plan.arrivals,
-    "map forecasts": lambda study: study.has("simulator") and study.plan.maps,
-    "plume forecasts": lambda study: study.has("simulator") and any(each.is_map for each in study.plan.maps),
-    "area of review": lambda study: (
-        study.has("simulator") and any(not each.is_map for each in study.plan.maps)
-    ),
-    "equation of state": lambda study: study.has("aquifer") and study.settings.fluids.co2_density is None,
-    "gauges": lambda study: (
-        any(not each.is_map for each in study.plan.instruments)
-        if study.has("simulator")
-        else study.has("data over time")
-    ),
-    "noise level": lambda study: study.evidence().spread.any(),
-    "varying forecasts": lambda study: study.evidence().varying,
-    "data over time": lambda study: study.evidence().d.columns.get_level_values("time").notna().any(),
-    "resimulation": lambda study: study.settings.resimulate,
-    "published counterpart": lambda study: study.settings.is_the_papers,
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -264,7 +227,7 @@ class Study:
         self.plan.recorded(self._members)
         if self.plan.capacity:
             check_capacity(self.plan.capacity, self._members)
-        for name, change in list(self._changes.items())[1:]:
+        for name, change in list(self.changes.items())[1:]:
             self._members.changed(change, name).recording(self.plan.terms.requests, usual=False)
 
     def simulate(self) -> None:
@@ -436,7 +399,7 @@ class Study:
         return Simulations.of(self.settings, self.folder, self.plan, self.grid_check)
 
     @cached_property
-    def _changes(self) -> dict[str, Any]:
+    def changes(self) -> dict[str, Any]:
         return self.model.alternatives(self.settings.decision)
 
     @cached_property

@@ -9,6 +9,7 @@ import belkit as bk
 from belkit.io.export import export_samples
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("times", [3, 600])
 def test_netcdf_has_every_sample_and_a_wide_csv_has_percentiles(tmp_path, times):
     columns = pd.MultiIndex.from_product([["a", "b"], np.arange(times) / 2])[1:]

@@ -42,6 +42,7 @@ def test_the_maps_that_are_georeferenced_are_left_as_they_were():
     assert not plain.chance.attrs and not plain.x.attrs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crs", ["EPSG:23031", None])
 def test_the_contours_of_a_cone_are_circles(tmp_path, crs):
     write_contours(cones(crs).chance, tmp_path / "c.geojson")

@@ -41,6 +41,7 @@ def test_the_value_of_information_matches_the_gaussian_closed_form(mean):
     assert abs(worth.perfect - gaussian_value(mean, 1)) < 3 * worth.perfect_error < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mean", [0, 0.2])
 def test_useless_data_are_worth_nothing(mean):
     within = []

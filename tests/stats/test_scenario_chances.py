@@ -4,6 +4,7 @@ import pytest
 from belkit.stats.scenarios import scenario_chances
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("observed", [-1, 0.5, 2])
 def test_scenarios_chances_are_those_of_bayes_rule(observed):
     means, errors = np.array([0, 1, 3]), []

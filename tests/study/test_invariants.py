@@ -70,6 +70,7 @@ def test_a_gauge_reads_theis_wherever_the_map_is_cut(tmp_path, width, cell, west
     np.testing.assert_allclose(one_run(study) * 1e6, [theis(25), theis(30) - theis(5)], rtol=0.05)
 
 
+@pytest.mark.slow
 def test_without_observations_the_answer_is_the_priors_whatever_is_monitored(tmp_path):
     sections = {"wells": [well(2500, 2500, 1.5, 5)], "forecasts": [{"quantity": "fracture_ratio"}]}
     silent = plane(tmp_path, 5000, 5000, 1000, rock=TIGHT, **sections)
@@ -97,6 +98,7 @@ def test_a_decision_in_year_0_has_no_monitoring_before_it(tmp_path):
     assert not study.has("data") and study.replace(**{"decision.year": 3}).plan.instruments[1].times[-1] == 3
 
 
+@pytest.mark.slow
 def test_a_limit_sees_a_plume_that_passes_between_the_times_of_its_forecast(tmp_path):
     town = {"quantity": "saturation", "name": "town", "x": 7500, "y": 2500}
     decision = {"extra_years": [], "limits": {"town": 0.02}}
@@ -121,6 +123,7 @@ def test_one_more_forecast_or_another_order_or_name_changes_little(tmp_path):
     assert flat.sum() > 10 and (second.diff(axis=1).loc[:, flat] == 0).all(axis=None)
 
 
+@pytest.mark.slow
 def test_a_forecast_called_leakage_keeps_its_own_limit(tmp_path):
     decision = {"extra_years": [5], "limits": {"leakage": 3}, "leakage_limit": 1000, "penalty": 0}
     forecasts = [{"quantity": "injected", "name": "leakage"}]

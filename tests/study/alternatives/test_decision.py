@@ -17,7 +17,7 @@ def small_study(small_study):
     """In the whole run's store, since most of these studies have the same members."""
 
     def write(*parts, **settings):
-        path = small_study(*parts, **settings)
+        path = small_study(*parts, **{"migration_years": 200} | settings)
         path.write_text(path.read_text().replace('store = "store"', ""))
         return path
 
@@ -51,6 +51,7 @@ def test_more_years_count_from_a_members_own_end_and_leave_a_longer_producer_alo
     assert longer[2].periods[-1] == (7, 17, -1)
 
 
+@pytest.mark.slow
 def test_when_all_break_the_limit_the_safest_leaks_least_whatever_it_earns(small_study):
     study = bk.Study.load(
         small_study("", "[decision]\nleakage_limit = 1\ncredit = 900\ncost = 0\npenalty = 0")
@@ -65,6 +66,7 @@ def test_when_all_break_the_limit_the_safest_leaks_least_whatever_it_earns(small
     assert advice.table["chosen"].tolist() == [True, False, False] and "The safest is “close”" in repr(advice)
 
 
+@pytest.mark.slow
 def test_the_decision_and_the_headline_rest_on_one_forecast(small_study):
     advice = bk.Study.load(small_study(members=60)).decide().at(credit=200)
     closing = advice.posterior.samples["leaked", "close"]
@@ -82,6 +84,7 @@ def test_the_decision_and_the_headline_rest_on_one_forecast(small_study):
     assert worth.value <= 3 * worth.error and worth.perfect > 0
 
 
+@pytest.mark.slow
 def test_a_limit_on_any_forecast_rules_out_a_rate(small_study):
     decision = (
         '[[forecasts]]\nquantity = "pressure"\nname = "peak"\nx = 5500\ny = 9500\nevery = 1\nuntil = 16\n'
@@ -98,6 +101,7 @@ def test_a_limit_on_any_forecast_rules_out_a_rate(small_study):
     assert capped.at(**{"limits.peak": 1e3}).table["chance_of_breach: peak"].tolist() == [0, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_short_hard_alternative_is_judged_at_its_own_peak(small_study):
     decision = (
         '[[forecasts]]\nquantity = "pressure"\nname = "far"\nx = 3500\ny = 9500\n[decision]\nyear = 2\n'
@@ -107,6 +111,7 @@ def test_a_short_hard_alternative_is_judged_at_its_own_peak(small_study):
     assert (np.diff(advice.alternatives.outcomes["highest far"]) > 0).all() and advice.decision.index == 0
 
 
+@pytest.mark.slow
 def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_it(small_study):
     decision = (
         '[[forecasts]]\nquantity = "pressure"\nname = "gauge"\nx = 5500\ny = 9500\ntimes = [0.001, 200]\n'
@@ -121,6 +126,7 @@ def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_
     assert (highest["inject 8 Mt a year"] > 1.2 * highest["as planned"]).all()
 
 
+@pytest.mark.slow
 def test_a_limit_on_a_late_forecast_is_not_judged_during_injection(small_study):
     gauge = '[[forecasts]]\nquantity = "pressure"\ntimes = [100]\n[decision]\nlimits = { pressure = 0.2 }'
     advice = bk.Study.load(small_study("", gauge)).decide()
@@ -128,12 +134,14 @@ def test_a_limit_on_a_late_forecast_is_not_judged_during_injection(small_study):
     np.testing.assert_array_equal(highest, advice.forecast.evidence.h.iloc[:, 0])
 
 
+@pytest.mark.slow
 def test_longer_injection_never_looks_safer_at_a_gauge(small_study):
     gauge = '[[forecasts]]\nquantity = "pressure"\ntimes = [0.1, 100]\n[decision]\nlimits = { pressure = 1 }'
     highest = bk.Study.load(small_study("", gauge)).decide().alternatives.outcomes["highest pressure"]
     assert highest.ge(0.99 * highest["close"], axis=0).all(axis=None)
 
 
+@pytest.mark.slow
 def test_a_limit_covers_every_forecast_of_its_name_and_a_rate_that_falls(small_study):
     gauges = "".join(f'[[forecasts]]\nquantity = "pressure"\nx = {x}\ny = 9500\n' for x in (6500, 500))
     path = small_study("", gauges + "[decision]\nextra_years = []\nlimits = { pressure = 1 }")
@@ -144,6 +152,7 @@ def test_a_limit_covers_every_forecast_of_its_name_and_a_rate_that_falls(small_s
     assert (highest > 3 * study.evidence().h.max(axis=1)).all()
 
 
+@pytest.mark.slow
 def test_tight_rock_passes_the_fracture_limit_and_is_not_advised_to_go_on(small_study):
     study = bk.Study.load(small_study(), **{"aquifer.permeability": 30})
     advice = study.decide()
@@ -153,6 +162,7 @@ def test_tight_rock_passes_the_fracture_limit_and_is_not_advised_to_go_on(small_
     assert advice.table["chance_of_breach: fracture pressure"]["close"] > 0.97
 
 
+@pytest.mark.slow
 def test_the_safest_need_not_be_the_plan(small_study):
     decision = "[decision]\nyear = 2\nalternatives = [{ rate = 4 }]\nleakage_limit = 1\npenalty = 0\ncost = 0"
     decision = bk.Study.load(small_study("", decision)).decide().decision

@@ -39,6 +39,7 @@ def test_one_well_goes_to_the_larger_tank_and_two_go_to_one_each(tanks):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asked", "message"),
     [

@@ -45,6 +45,7 @@ def test_a_long_log_is_thinned_and_says_so(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("entry", "readings_worth"),
     [

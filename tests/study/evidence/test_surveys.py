@@ -70,6 +70,7 @@ def test_signed_distance_is_that_to_a_straight_edge(surveyed):
     keeps_the_plume()
 
 
+@pytest.mark.slow
 def test_a_survey_gives_a_members_data_in_any_form(surveyed, tmp_path):
     column = column_of(surveyed().ensemble())[3]
     finer, in_plume = np.kron(column, np.ones((5, 5))), column > 0.5
@@ -105,6 +106,7 @@ def test_what_was_not_surveyed_is_left_out_of_members_too(surveyed, quantity):
     pd.testing.assert_frame_equal(by_map.d, by_polygon.d)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("quantity", "noise"), [("plume", 0.2), ("outline", None)])
 def test_one_cell_of_co2_where_no_member_has_any_falsifies(surveyed, quantity, noise):
     column = column_of(surveyed().reference())
@@ -129,6 +131,7 @@ def test_co2_where_no_member_has_any_is_weighed_at_the_chosen_noise_level(survey
         assert evidence.falsification.p_value == stated.falsification.p_value
 
 
+@pytest.mark.slow
 def test_correlated_errors_neither_falsify_nor_mislead(surveyed):
     """Errors of 0.5 m that reach 750 m, on 40 truths that are no members."""
     study = surveyed(noise=0.5)
@@ -152,6 +155,7 @@ def test_passing_the_members_as_far_as_they_pass_each_other_is_not_unexplained(s
         assert len(replace(survey, observed=seen).unexplained()) == found
 
 
+@pytest.mark.slow
 def test_tuned_maps_beat_the_prior_and_their_chances_come_true(surveyed):
     study = surveyed(noise=0.2)
     evidence, truths = study.evidence(), replace(study.prior_runs, first=1000, size=40).open(as_maps=False)

@@ -32,6 +32,7 @@ def external(folder, a, power, side, observed, noise, more=""):
     return Study.load(folder)
 
 
+@pytest.mark.slow
 def test_a_bent_model_is_followed_into_the_tail_and_decides(tmp_path):
     choice = '[decision]\nvalue = "value"\nalternatives = [{ name = "bet", parameters = { bet = 1 } }]'
     study = external(tmp_path, "{ lognormal = [1, 0.25] }", 4, '"north"', 1.5**4, 0.2, choice)
@@ -52,6 +53,7 @@ def test_a_bent_model_is_followed_into_the_tail_and_decides(tmp_path):
     np.testing.assert_allclose(forecast.settings["a"], forecast.samples.iloc[:, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["DF-SMD", "simulated ES-MDA", "tuned"])
 @pytest.mark.parametrize(
     ("sides", "observed", "middle"),
@@ -69,11 +71,13 @@ def test_scenarios_are_weighed_whatever_their_order(tmp_path, method, sides, obs
     assert abs(drawn["a"].mean()) < 0.15 and 0.13 < drawn["a"].std() < 0.35  # The exact deviation is 0.19.
 
 
+@pytest.mark.slow
 def test_the_tuned_forecast_stands_where_members_are_near_the_data(tmp_path):
     forecast = external(tmp_path, "{ normal = [0, 0.5] }", 1, '"north"', 0.1, 0.2).forecast(iterations=1)
     assert forecast.method == "tuned" and "smoother" in forecast.reason
 
 
+@pytest.mark.slow
 def test_a_run_that_blows_up_in_an_update_is_caught_or_dropped(tmp_path):
     study = external(tmp_path, "{ normal = [0, 0.1] }", 1, '"north"', 0.5, 0.02).replace(mda_iterations=2)
     blowing = (
@@ -95,6 +99,7 @@ def surveyed(small_study):
     return Study.load(small_study("start_date = 2030-01-01\nmda_iterations = 2\nresimulate = true", entries))
 
 
+@pytest.mark.slow
 def test_an_interrupted_smoother_resumes_and_ends_the_same(surveyed, monkeypatch):
     def fresh(study=surveyed):
         return Smoother(study, study.evidence(), 2)
@@ -115,6 +120,7 @@ def test_an_interrupted_smoother_resumes_and_ends_the_same(surveyed, monkeypatch
     pd.testing.assert_frame_equal(resumed.samples, fresh().forecast().samples)
 
 
+@pytest.mark.slow
 def test_exported_maps_are_those_of_the_posterior_members(surveyed, tmp_path):
     forecast = surveyed.forecast("simulated ES-MDA")
     export(surveyed, [forecast], tmp_path / "out")
@@ -129,6 +135,7 @@ def test_exported_maps_are_those_of_the_posterior_members(surveyed, tmp_path):
     np.testing.assert_allclose(read_map(tmp_path / "out/plume_p90.tif"), high, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_an_edge_error_blurs_the_chances_by_its_normal_distribution(surveyed):
     sharp, blurred = (
         plumes.map_forecasts(each, each.forecast("simulated ES-MDA"))["outline"]["chance"][0]
@@ -139,6 +146,7 @@ def test_an_edge_error_blurs_the_chances_by_its_normal_distribution(surveyed):
     assert blurred.where(sharp == 1).min() >= 0.8413
 
 
+@pytest.mark.slow
 def test_results_never_replace_an_input(tmp_path):
     study = external(tmp_path, "{ normal = [0, 1] }", 1, '"north"', 0, 1).replace(
         resimulate=False, members=30
@@ -150,6 +158,7 @@ def test_results_never_replace_an_input(tmp_path):
     assert (tmp_path / "summary.csv").read_text() == before
 
 
+@pytest.mark.slow
 def test_the_grids_error_is_carried_into_the_forecast(surveyed, monkeypatch):
     smoother = Smoother(surveyed, surveyed.evidence(), 2)
     plain = smoother.forecast().samples

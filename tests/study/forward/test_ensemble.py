@@ -41,6 +41,7 @@ def is_alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_a_member_depends_on_neither_the_size_nor_the_workers(small_study):
     path = small_study()
     small, large = bk.Study.load(path).ensemble(workers=1), elsewhere(path, members=70).ensemble(workers=3)
@@ -49,6 +50,7 @@ def test_a_member_depends_on_neither_the_size_nor_the_workers(small_study):
     assert float(bk.Study.load(path).reference()["leaked"][-1]) not in large["leaked"].values
 
 
+@pytest.mark.slow
 def test_only_new_members_are_simulated(small_study):
     path = small_study()
     counts = [bk.Study.load(path, members=n, noise_level=n / 100).prior_runs.build() for n in (30, 55, 40)]
@@ -71,6 +73,7 @@ def test_anything_that_determines_a_member_changes_the_store(small_study, tmp_pa
     assert len(folders | {bk.Study.load(small_study()).prior_runs.folder}) == len(changes) + 1
 
 
+@pytest.mark.slow
 def test_the_stored_files_are_plain_netcdf_that_the_lazy_ensemble_repeats(small_study, tmp_path):
     path = small_study(members=110)
     top = tmp_path / "top.asc"
@@ -131,6 +134,7 @@ def test_an_ensemble_of_format_1_opens_whole():
         bk.open_ensemble(folder.parent)
 
 
+@pytest.mark.slow
 def test_a_complete_store_is_only_read_and_may_be_open_elsewhere(small_study, tmp_path, monkeypatch):
     path = small_study()
     bk.Study.load(path).simulate()
@@ -142,6 +146,7 @@ def test_a_complete_store_is_only_read_and_may_be_open_elsewhere(small_study, tm
         np.testing.assert_array_equal(held["leaked"][0], study.ensemble()["leaked"][0])
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_gives_way_to_a_folder_that_lasts_one_command(tmp_path):
     code = "import os; os.access = lambda *_: False; from belkit.io.store import *; print(default_folder())"
     environment = os.environ | {"BELKIT_STORE": "", "XDG_CACHE_HOME": str(tmp_path)}
@@ -149,6 +154,7 @@ def test_a_cache_that_cannot_be_written_gives_way_to_a_folder_that_lasts_one_com
     assert "belkit-store-" in folder.name and not folder.exists()
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_named_and_only_its_members_are_redone(small_study):
     path = small_study(members=110, **BRIEF)
     before = bk.Study.load(path).ensemble().load()
@@ -161,6 +167,7 @@ def test_a_damaged_file_is_named_and_only_its_members_are_redone(small_study):
     xr.testing.assert_identical(bk.Study.load(path).ensemble(), before)
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_finished_members_stay(small_study, monkeypatch):
     runs, rename = bk.Study.load(small_study(members=110, **BRIEF)).prior_runs, Path.replace
 
@@ -175,6 +182,7 @@ def test_a_full_disk_is_named_and_finished_members_stay(small_study, monkeypatch
     assert runs.build() == 10
 
 
+@pytest.mark.slow
 def test_a_failed_member_is_named_with_its_cause(small_study, monkeypatch):
     runs, draw = bk.Study.load(small_study()).prior_runs, Prior.gaussian
     with (
@@ -207,6 +215,7 @@ def test_a_killed_run_resumes_and_two_at_once_share_the_work(small_study):
     assert workers and not list(filter(is_alive, workers))
 
 
+@pytest.mark.slow
 def test_dask_gives_the_local_result_even_if_a_worker_dies(small_study, monkeypatch):
     distributed = pytest.importorskip("distributed")
     path = small_study(members=70, **BRIEF)
@@ -226,6 +235,7 @@ def test_dask_gives_the_local_result_even_if_a_worker_dies(small_study, monkeypa
     xr.testing.assert_identical(runs.open(), local)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_closes_gives_a_message(small_study):
     distributed = pytest.importorskip("distributed")
     study = bk.Study.load(small_study(members=5000))

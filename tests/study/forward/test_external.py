@@ -51,6 +51,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_linear_simulator_gives_the_exact_posterior_and_a_decision(folder):
     study = bk.Study.load(folder)
     evidence = study.evidence()
@@ -62,6 +63,7 @@ def test_a_linear_simulator_gives_the_exact_posterior_and_a_decision(folder):
     assert study.decide().best == "rate = 2.5"
 
 
+@pytest.mark.slow
 def test_editing_the_file_makes_a_new_ensemble_and_a_failure_is_named(folder):
     assert [bk.Study.load(folder, members=n).prior_runs.build() for n in (30, 35)] == [30, 5]
     study = bk.Study.load(folder, members=30)
@@ -92,6 +94,7 @@ def test_a_simulator_needs_no_decision(folder):
         study.decide()
 
 
+@pytest.mark.slow
 def test_an_imported_file_is_read_afresh_after_an_edit_and_in_another_study(folder):
     def factor(home, value):
         (home / "physics").mkdir(parents=True, exist_ok=True)
@@ -105,6 +108,7 @@ def test_an_imported_file_is_read_afresh_after_an_edit_and_in_another_study(fold
     assert [factor(folder, 1), factor(folder, 1000), factor(folder / "other", 20)] == [{1}, {1000}, {20}]
 
 
+@pytest.mark.slow
 def test_all_of_belkits_code_that_makes_a_member_is_part_of_the_stores_name(folder, monkeypatch):
     monkeypatch.chdir(folder)
     runs, package, ran = bk.Study.load(folder).prior_runs, Path(bk.__file__).parent, set()
@@ -119,6 +123,7 @@ def test_all_of_belkits_code_that_makes_a_member_is_part_of_the_stores_name(fold
     assert checksum_of(*EXTERNAL_CODE) in runs.description
 
 
+@pytest.mark.slow
 def test_a_leak_that_few_members_have_reaches_the_decision(folder):
     edge = bk.Study.load(folder, members=60).parameters()["k"].nlargest(3).iloc[-1]
     leak = f'max(member["k"] - {edge}, 0)'
@@ -148,6 +153,7 @@ def test_a_module_is_read_afresh_however_it_is_imported(folder, file, line):
         assert set(bk.Study.load(folder, simulator_inputs="lib").reference()["level"].values) == {level}
 
 
+@pytest.mark.slow
 def test_a_limit_sees_a_peak_between_the_references_steps(folder):
     reference = bk.Study.load(folder).member()["k"]
     model = MODEL.replace('11 if member["k"] < 100 else 21', f"2 if member['k'] == {reference} else 3")
@@ -156,6 +162,7 @@ def test_a_limit_sees_a_peak_between_the_references_steps(folder):
     assert set(Alternatives.simulate(study).outcomes["highest total", "as planned"]) == {50}
 
 
+@pytest.mark.slow
 def test_each_alternative_is_read_to_its_own_end(folder):
     (folder / "model.py").write_text(MODEL.replace("linspace(0, 10,", 'linspace(0, member["years"],'))
     alternatives = [{"name": str(years), "parameters": {"years": years}} for years in (4, 20)]
@@ -170,6 +177,7 @@ def test_each_alternative_is_read_to_its_own_end(folder):
         np.testing.assert_allclose(outcomes[measure], np.outer(2 * study.parameters()["k"], [10, 4, 20]))
 
 
+@pytest.mark.slow
 def test_lists_and_wildcards_are_drawn_and_each_member_gets_its_own_copy(folder):
     for name in "a", "bb":
         (folder / f"{name}.map").write_text(name)

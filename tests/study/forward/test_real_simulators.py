@@ -30,6 +30,7 @@ def is_right(study):
     return np.allclose(study.evidence().h, np.outer(study.parameters()["k"], [3, 10]), rtol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "time",
     [
@@ -65,6 +66,7 @@ def test_a_well_that_shuts_in_is_no_padding(tmp_path):
     assert 0 < (shut.evidence().h.iloc[:, -1] == 0).sum() < 6 and len(shut.forecast("DF").samples)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -82,6 +84,7 @@ def test_a_failure_under_an_alternative_is_named(tmp_path, fault, cause):
         study(tmp_path, body, decision=decision, member_timeout=1).decide()
 
 
+@pytest.mark.slow
 def test_failed_members_are_left_out_and_listed_up_to_a_tenth(tmp_path):
     drawn = study(tmp_path, members=80).parameters()["k"]
     highest, body = drawn.nlargest(7), "assert k < LIMIT, 'no convergence'\n" + PLAIN

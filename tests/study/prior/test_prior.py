@@ -30,6 +30,7 @@ def test_a_distribution_has_the_percentile_of_its_normal_value(normal, first, st
         assert Distribution.parse({kind: values}).at(normal) == pytest.approx(value, abs=1e-8)
 
 
+@pytest.mark.slow
 def test_the_fields_have_the_stated_covariance_and_ranges(small_study):
     study = bk.Study.load(small_study(bottom="[prior.porosity]\nlength = 6000"))
     porosity, lags = fields(study, "porosity", 2000)[:, 3], np.arange(8)
@@ -84,6 +85,7 @@ def test_a_draw_depends_on_neither_the_size_nor_the_other_unknowns(small_study):
     assert abs(more.corr().iloc[0, 1]) < 0.15
 
 
+@pytest.mark.slow
 def test_scenarios_are_simulated_stored_ranked_and_given_a_posterior(small_study, tmp_path):
     rows = np.arange(18)[:, None] + np.zeros(14)
     ragged = 1200 - 6 * rows
@@ -112,6 +114,7 @@ def test_scenarios_are_simulated_stored_ranked_and_given_a_posterior(small_study
     assert posterior["wells.1.factor"].mean() == pytest.approx(truth["wells.1.factor"], abs=0.2)
 
 
+@pytest.mark.slow
 def test_a_file_of_faults_may_reach_beyond_the_aquifer(small_study, tmp_path):
     (tmp_path / "faults.csv").write_text("id,x,y\n1,0,12000\n1,14000,12000\n2,50000,0\n2,50000,9000\n")
     study = bk.Study.load(
@@ -122,6 +125,7 @@ def test_a_file_of_faults_may_reach_beyond_the_aquifer(small_study, tmp_path):
     assert len(study.aquifer.faults) == 1 and ((beyond == 0) == sealed).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [-9999, 0])
 def test_a_hole_in_a_dome_does_not_leak_in_a_study(small_study, tmp_path, value):
     y, x = np.mgrid[:18, :14]
@@ -160,6 +164,7 @@ def test_a_rate_by_volume_follows_the_drawn_density(small_study):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [20, 90])
 def test_many_realisations_are_ranked_and_weighed(small_study, tmp_path, count):
     text = (tmp_path / "top.asc").read_text()

@@ -39,6 +39,7 @@ times = [100]
 """
 
 
+@pytest.mark.slow
 def test_quantities_are_those_of_a_direct_run(small_study):
     fixed = "[fluids]\nco2_density = 700\nco2_compressibility = 0\n"
     path = small_study(bottom=fixed + GAUGE + "times = [0.7, 20]\n" + FORECASTS)
@@ -65,6 +66,7 @@ def test_quantities_are_those_of_a_direct_run(small_study):
     ]
 
 
+@pytest.mark.slow
 def test_forecasts_respect_the_physics_and_sum_to_the_injected_mass(small_study):
     evidence = bk.Study.load(small_study(members=60)).evidence()
     np.testing.assert_allclose(evidence.noise, 0.1 * np.sqrt(evidence.d.var().mean()))
@@ -83,6 +85,7 @@ def test_forecasts_respect_the_physics_and_sum_to_the_injected_mass(small_study)
     )
 
 
+@pytest.mark.slow
 def test_real_observations_replace_the_reference_and_can_falsify(small_study, tmp_path):
     observed = bk.Study.load(small_study()).evidence().d_obs
     drifting = observed + 0.01 * (-1) ** np.arange(len(observed))
@@ -94,6 +97,7 @@ def test_real_observations_replace_the_reference_and_can_falsify(small_study, tm
     assert study.forecast("DF").falsified and "falsified" in repr(study.forecast("DF"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stated", "noise"), [("", 0.004), ("noise = 0.02", 0.02)])
 def test_a_file_brings_its_own_dates_and_a_stated_noise_beats_its_column(
     small_study, tmp_path, stated, noise
@@ -184,6 +188,7 @@ def test_a_sweeps_bad_value_is_refused_before_any_run(small_study, tmp_path, swe
     assert not list(tmp_path.glob("store/*/*.nc"))
 
 
+@pytest.mark.slow
 def test_only_what_was_not_recorded_needs_a_simulation(small_study, monkeypatch):
     bk.Study.load(small_study("", GAUGE + "every = 1\n" + FORECASTS, 60)).simulate()
     monkeypatch.setattr("belkit.flow.simulation.follow", None)
@@ -205,6 +210,7 @@ def test_only_what_was_not_recorded_needs_a_simulation(small_study, monkeypatch)
         study.evidence(plan=[{"quantity": "plume", "times": [3.3]}])
 
 
+@pytest.mark.slow
 def test_the_bands_hold_a_truth_from_finer_cells(small_study, tmp_path, monkeypatch):
     monkeypatch.setattr("belkit.study.forward.grid_check._REFINEMENTS", ())
     narrow = "[prior]\npermeability = { range = [0.9, 1.1] }\ncaprock = false\nporosity = false\npressure = false\n"
@@ -224,6 +230,7 @@ def test_the_bands_hold_a_truth_from_finer_cells(small_study, tmp_path, monkeypa
     assert change == pytest.approx(truth - checked.evidence().h.mean(axis=None), rel=0.5)
 
 
+@pytest.mark.slow
 def test_a_small_coarse_site_is_refined(small_study):
     path = small_study()
     path.write_text(path.read_text().replace("refine = 1", "order = 1\ncoarsen = 2"))
@@ -232,6 +239,7 @@ def test_a_small_coarse_site_is_refined(small_study):
     assert study.reference()["leaked"][-1] == pytest.approx(run["leaked"].item())
 
 
+@pytest.mark.slow
 def test_where_nothing_leaks_nothing_is_forecast_to(small_study):
     closed = {"aquifer.closed": "[[-inf, inf, -inf, inf]]", "wells.1.rate": 0.1, "decision.extra_years": "[]"}
     forecast = bk.Study.load(small_study(), **closed).forecast()
@@ -261,6 +269,7 @@ def test_the_grids_error_does_not_make_a_member_leak_that_does_not_leak():
     assert (errors[:50] == 0).all() and errors[50:].mean() == pytest.approx(1.5, abs=0.7)
 
 
+@pytest.mark.slow
 def test_no_mass_is_forecast_above_what_was_injected(small_study):
     forecasts = "".join(
         f'[[forecasts]]\nquantity = "{name}"\ntimes = [2, 16, 300]\n' for name in ("stored", "leaked")
@@ -271,6 +280,7 @@ def test_no_mass_is_forecast_above_what_was_injected(small_study):
     assert (tuned(evidence).samples <= [10, 80, 80] * 2).all(axis=None)
 
 
+@pytest.mark.slow
 def test_members_that_are_all_alike_never_falsify_the_prior(small_study):
     fields = "caprock", "porosity", "permeability", "temperature", "pressure"
     study = bk.Study.load(small_study(), **{f"prior.{name}": False for name in fields})

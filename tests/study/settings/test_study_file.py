@@ -152,6 +152,7 @@ def test_the_built_in_aquifer_is_synthetic_and_of_utsiras_kind():
     assert not study.replace(**{"wells.1.rate": 5}).has("published counterpart")
 
 
+@pytest.mark.slow
 def test_the_drogon_pair_runs_as_a_study(reference_data, tmp_path):
     maps = reference_data / "maps"
     (tmp_path / "study.toml").write_text(
