@@ -109,12 +109,13 @@ def edges(study: Study) -> str:
     """Which of the aquifer's edges are continued past the map, open or closed."""
     found, sentences = study.aquifer.edges(), []
     for kind, sentence in _EDGES.items():
-        places = [
-            ("part of " if len(kinds) > 1 else "")
-            + ("its outline within the map" if side == "outline" else f"the map's {side} edge")
-            for side, kinds in found.items()
-            if kind in kinds
-        ]
+        places = []
+        for lead, is_whole in ("", True), ("part of ", False):
+            sides = [side for side, kinds in found.items() if kind in kinds and (len(kinds) == 1) == is_whole]
+            if compass := [side for side in sides if side != "outline"]:
+                places.append(f"{lead}the map's {listed(compass)} edge{'s' * (len(compass) > 1)}")
+            if "outline" in sides:
+                places.append(f"{lead}its outline within the map")
         sentences += [sentence.format(listed(places))] if places else []
     return re.sub("^It ", "The aquifer ", " ".join(sentences))
 

@@ -98,7 +98,8 @@ class Advice:
     @property
     def unresolved(self) -> dict[tuple[str, Limit], int]:
         """Each alternative and limit whose chance too few members show, with the number that exceed it."""
-        return unresolved(self.alternatives, self.prices, self.forecast.method != PRIOR)
+        posterior = None if self.forecast.method == PRIOR else lambda: self.outcomes
+        return unresolved(self.alternatives, self.prices, posterior)
 
     @property
     def before(self) -> "Advice":

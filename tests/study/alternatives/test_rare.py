@@ -54,3 +54,12 @@ def test_a_chance_within_its_error_of_the_cap_is_too_close_to_call(tmp_path):
         and "bold" in advice.at(max_chance=chance - error).too_close
     )
     assert not advice.at(max_chance=chance + 3 * error).too_close
+
+
+@pytest.mark.slow
+def test_no_members_are_added_where_the_data_rule_out_a_commoner_value(tmp_path):
+    far = study(tmp_path, 1.8, observations="seen.csv", forecasts=[{"quantity": "gauge", "name": "leak"}])
+    far = far.replace(**{"decision.limits.leak": 1.8})
+    (tmp_path / "seen.csv").write_text("year,gauge\n1,0")
+    assert len(far.parameters()) == 200 and 0 < (far.parameters()["z"] > 1.8).sum() < 20
+    assert not far.decide().unresolved and far.decide().table["chance_of_breach"].item() == 0
