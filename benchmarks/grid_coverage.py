@@ -45,6 +45,10 @@ def scores(study, data, truths, folder):
 if __name__ == "__main__":
     site, refine, count = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     study = utsira() if site == "utsira" else bk.Study.load(Path(bk.__file__).parent / "examples" / site)
+    if study.has("capacity"):  # On such fine cells, its several runs a member would take hours.
+        study = study.replace(
+            forecasts=[each for each in study.document["forecasts"] if each["quantity"] != "capacity"]
+        )
     coarse, fine = (
         replace(study.runs(study.plan, refine=k), first=100_000, size=count).open(as_maps=False)
         for k in (study.grid_check.refine, refine)

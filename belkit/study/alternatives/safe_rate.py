@@ -20,7 +20,7 @@ def with_safe_rate(
 ) -> Forecast:
     """The forecast of these questions, in which the alternatives include the rate that follows from the capacity.
 
-    That rate is simulated like any other. If its chance of a breach then proves too high, a lower one is tried.
+    That rate is simulated like any other, unless it is listed already. If its chance of a breach then proves too high, a lower one is tried.
     """
     listed: Alternatives = questions["outcomes"]
     decision, model = listed.simulations.settings.decision, listed.simulations.members.model
@@ -32,12 +32,24 @@ def with_safe_rate(
         return forecast_of(questions)
     for attempt in range(_TRIES):
         name, change = _scaling(model, decision.year or 0.0, factor * _BACK_OFF**attempt)
-        alternatives = replace(listed, changes=listed.changes | {name: change})
+        twins = [own for own, other in listed.changes.items() if _inject_alike(model, change, other)]
+        alternatives = listed if twins else replace(listed, changes=listed.changes | {name: change})
         forecast = forecast_of(questions | {"outcomes": alternatives})
         assert forecast.draws
-        if alternatives.chance_of_breach(decision, forecast.draws("outcomes"))[-1] <= decision.max_chance:
+        chances = alternatives.chance_of_breach(decision, forecast.draws("outcomes"))
+        if chances[alternatives.names.index(twins[0] if twins else name)] <= decision.max_chance:
             break
     return forecast
+
+
+def _inject_alike(model: Experiment, *changes: Any) -> bool:
+    """Whether two alternatives put the same masses into the base case, at the same places and times."""
+    one, other = (change.apply(model.site.wells) if change else model.site.wells for change in changes)
+    years = np.array([year for well in (*one, *other) for year in well.changes])
+    return len(one) == len(other) and all(
+        (a.x, a.y) == (b.x, b.y) and np.allclose(a.injected(years), b.injected(years))
+        for a, b in zip(one, other, strict=True)
+    )
 
 
 def _scaling(model: Experiment, year: float, factor: float) -> tuple[str, Scaling]:

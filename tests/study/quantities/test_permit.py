@@ -107,6 +107,9 @@ def test_the_safe_rate_follows_from_the_capacity_and_is_confirmed(tmp_path):
     )
     assert 0.9 * low < advice.outcomes["injected", advice.best].iloc[0] <= low
     assert set(study.forecast().capacity["limit"]) == {"fracture pressure"}
+    rate = float(advice.best.split()[4])
+    listed = study.replace(**{"decision.year": 0, "decision.alternatives": [{"name": "typed", "rate": rate}]})
+    assert list(listed.decide().table.index) == ["as planned", "typed"]
 
 
 def test_a_capacity_that_no_limit_bounds_is_refused_at_once(tmp_path):
