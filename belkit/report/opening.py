@@ -80,7 +80,7 @@ def _basis(study: Study, forecast: Forecast) -> str:
     sentences = [origin(evidence)]
     if not forecast.falsified:
         sentences.append(verdict(evidence.falsification))
-    elif study.has("simulator") and not evidence.real:
+    elif not evidence.real:
         sentences.append(
             "It comes from the prior itself, so this is the false alarm that one study in twenty gets."
         )
@@ -89,7 +89,7 @@ def _basis(study: Study, forecast: Forecast) -> str:
 
 def _forecasts(study: Study, forecast: Forecast, advice: Advice | None) -> list[str]:
     """Those that the decision's own sentences have not given."""
-    evidence, outputs = forecast.evidence, study.plan.forecasts if study.has("simulator") else ()
+    evidence, outputs = forecast.evidence, study.plan.forecasts
     limited = {f"{name}{area}" for name in study.settings.decision.limits for area in ("", " area")}
     is_another = advice is not None and advice.best != advice.alternatives.names[0]
     given = [each for each in outputs if each.name in limited or each is study.plan.capacity]
@@ -98,14 +98,12 @@ def _forecasts(study: Study, forecast: Forecast, advice: Advice | None) -> list[
     sentences = forecast_in_words(forecast, without=[label for each in given for label in each.labels])
     if sentences and study.has("decision"):
         sentences[0] = f"Under the plan{', which is not the advice' if is_another else ''}: {sentences[0]}"
-    if not study.has("aquifer"):
-        return sentences
     notes = []
-    if any(each.quantity.unit == "MPa" for each in outputs):
+    if any(each.quantity.unit == "MPa" and each.entry.quantity not in each.model.series for each in outputs):
         notes.append("Pressures are rises above the initial pressure.")
     if any(each.entry.quantity in ("plume_area", "plume", "outline") for each in outputs):
         notes.append("A plume's area counts only what is on the map.")
-    if not (study.settings.forecasts or evidence.target.to_numpy().any()):
+    if study.plan.offers("mass") and not (study.settings.forecasts or evidence.target.to_numpy().any()):
         notes.append(
             "No member leaks. More may be learnt by forecasting plume_area, plume_distance, mass_outside a licence "
             "or peak_pressure: list them under [[forecasts]]."

@@ -57,8 +57,7 @@ def capacity(study: Study, forecast: Forecast) -> tuple[str, pd.DataFrame]:
 
 def reviews(study: Study) -> list[Output]:
     """The maps of the Area of Review."""
-    maps = study.plan.maps if study.has("simulator") else ()
-    return [each for each in maps if each.entry.quantity == "area_of_review"]
+    return [each for each in study.plan.maps if each.entry.quantity == "area_of_review"]
 
 
 def area_of_review(study: Study, forecast: Forecast) -> list[str]:

@@ -82,9 +82,9 @@ _PLAIN = {"true": "yes", "inf": "endless"}
 
 def case(study: Study) -> str:
     """The site and the plan, in a sentence or two."""
-    count = len(study.evidence().h) if not study.has("simulator") else len(study.parameters())
+    count, simulator = len(study.parameters()), study.settings.simulator
     if not study.has("aquifer"):
-        source = f"simulated by {study.settings.simulator}" if study.has("simulator") else "read from tables"
+        source = f"simulated by {simulator}" if simulator else "read from tables"
         return f"{study.name}: an ensemble of {count:,} members, {source}."
     site, start, end = study.site, study.settings.start_date, study.site.injection_end
     total, so_far = np.sum(

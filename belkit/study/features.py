@@ -3,37 +3,30 @@
 from collections.abc import Callable
 from typing import Any
 
-from belkit.study.prior.fields import random_fields
-
 FEATURES: dict[str, Callable[[Any], Any]] = {
     "aquifer": lambda study: study.kind == "aquifer",
     "simulator": lambda study: study.kind != "tables",
-    "fields": lambda study: study.has("aquifer") and random_fields(study.settings.prior),
-    "parameters": lambda study: study.prior.uncertain if study.has("simulator") else study.parameters().size,
+    "fields": lambda study: study.source.has_fields,
+    "parameters": lambda study: study.source.has_parameters,
     "unknowns": lambda study: study.has("fields") or study.has("parameters"),
-    "data": lambda study: not study.has("simulator") or study.plan.instruments,
-    "observations": lambda study: (
-        study.plan.measured is not None if study.has("simulator") else study.evidence().real
-    ),
+    "members to update": lambda study: study.source.can_update,
+    "data": lambda study: study.source.has_data,
+    "observations": lambda study: study.source.has_observations,
     "rehearsal": lambda study: study.has("data") and not study.has("observations"),
-    "decision": lambda study: study.has("simulator") and (len(study.changes) > 1 or study.plan.capacity),
-    "alternatives or limits": lambda study: study.has("simulator") and study.plan.terms.measures,
+    "gauges": lambda study: study.source.has_gauges,
+    "decision": lambda study: study.source.has_choice,
+    "alternatives or limits": lambda study: study.plan.terms.measures,
     "limits": lambda study: (
         study.settings.decision.limits or study.settings.decision.leakage_limit is not None
     ),
     "prices": lambda study: study.has("decision") and not study.settings.decision.value,
-    "capacity": lambda study: study.has("simulator") and study.plan.capacity,
-    "arrivals": lambda study: study.has("simulator") and study.plan.arrivals,
-    "map forecasts": lambda study: study.has("simulator") and study.plan.maps,
-    "plume forecasts": lambda study: study.has("simulator") and any(each.is_map for each in study.plan.maps),
-    "area of review": lambda study: (
-        study.has("simulator") and any(not each.is_map for each in study.plan.maps)
-    ),
-    "equation of state": lambda study: study.has("aquifer") and study.settings.fluids.co2_density is None,
-    "gauges": lambda study: (
-        any(not each.is_map for each in study.plan.instruments)
-        if study.has("simulator")
-        else study.has("data over time")
+    "capacity": lambda study: study.plan.capacity,
+    "arrivals": lambda study: study.plan.arrivals,
+    "map forecasts": lambda study: study.plan.maps,
+    "plume forecasts": lambda study: any(each.is_map for each in study.plan.maps),
+    "area of review": lambda study: any(not each.is_map for each in study.plan.maps),
+    "equation of state": lambda study: (
+        "fluids" not in study.settings.unused and study.settings.fluids.co2_density is None
     ),
     "noise level": lambda study: study.evidence().spread.any(),
     "varying forecasts": lambda study: study.evidence().varying,

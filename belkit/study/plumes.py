@@ -18,7 +18,7 @@ _CHANCE_BINS = (0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1)
 
 
 def map_questions(study: Simulated) -> dict[tuple[str, str], Question]:
-    return {("map", output.name): Maps(study.simulations, output) for output in study.simulations.plan.maps}
+    return {("map", output.name): Maps(study.simulations, output) for output in study.plan.maps}
 
 
 def map_forecasts(study: Simulated, forecast: Forecast) -> dict[str, xr.Dataset]:

@@ -28,7 +28,7 @@ def methods(study: Simulated) -> list[str]:
     """The names of the methods that learn from the study's data, without the paper's as they are printed."""
     if not study.has("data"):
         return []
-    can_update = study.has("simulator") and study.has("unknowns")
+    can_update = study.has("members to update")
     smoother = [Smoother.method] if study.settings.resimulate else []
     return ["DF", "DF-ES-MDA", *([ModelUpdate.method] if can_update else []), TUNED, *smoother]
 
@@ -136,14 +136,12 @@ def _questions(study: Simulated) -> dict[Any, Question]:
     questions: dict[Any, Question] = (
         {"settings": UncertainSettings(study.unknowns)} if study.has("parameters") else {}
     )
-    if not study.has("simulator"):
-        return questions
-    simulations = study.simulations
+    plan = study.plan
     asked = {
-        "outcomes": simulations.plan.terms.measures and Alternatives.listed(simulations),
-        "capacity": simulations.plan.capacity and Binding(simulations),
-        "arrivals": simulations.plan.arrivals and Arrivals(simulations),
-        "reach": "reached" in simulations.members.model.offers and Reach(simulations),
+        "outcomes": plan.terms.measures and Alternatives.listed(study.simulations),
+        "capacity": plan.capacity and Binding(study.simulations),
+        "arrivals": plan.arrivals and Arrivals(study.simulations),
+        "reach": plan.offers("reached") and Reach(study.simulations),
     }
     return (
         questions

@@ -1,32 +1,27 @@
 """`Study`: the front door, which joins a study file to all that follows from it."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import xarray as xr
 
 from belkit.flow.aquifer import Aquifer
 from belkit.flow.wells import Well
-from belkit.io import store
 from belkit.io.names import no_such
 from belkit.study import plumes, results
 from belkit.study.alternatives import Alternatives, monitoring, placing
 from belkit.study.alternatives.advice import Advice
-from belkit.study.alternatives.rare import with_enough_members
 from belkit.study.evidence.evidence import Evidence
 from belkit.study.evidence.plan import Plan
 from belkit.study.evidence.simulations import Simulations
-from belkit.study.evidence.tables import load_tables
 from belkit.study.features import FEATURES
 from belkit.study.forecasts.forecast import Forecast
 from belkit.study.forecasts.updates import Update
-from belkit.study.forward.draws import check_draws
 from belkit.study.forward.ensemble import Ensemble, Progress
 from belkit.study.forward.experiment import Experiment
 from belkit.study.forward.external import ExternalModel
@@ -37,10 +32,9 @@ from belkit.study.prior.fields import lengths, random_fields
 from belkit.study.prior.members import REFERENCE, Member, Prior
 from belkit.study.prior.site import Site
 from belkit.study.prior.unknowns import Unknowns
-from belkit.study.quantities.capacity import check_capacity
 from belkit.study.settings import listing, study_file
-from belkit.study.settings.distributions import find_uncertain
 from belkit.study.settings.sections import Settings
+from belkit.study.sources import Runs, Tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,14 +215,7 @@ class Study:
 
     def check(self) -> None:
         """Raise an error for any mistake in the files, the plan or the decision that shows before the long wait."""
-        if not self.has("simulator"):
-            _ = self._tables
-            return
-        self.plan.recorded(self._members)
-        if self.plan.capacity:
-            check_capacity(self.plan.capacity, self._members)
-        for name, change in list(self.changes.items())[1:]:
-            self._members.changed(change, name).recording(self.plan.terms.requests, usual=False)
+        self.source.check()
 
     def simulate(self) -> None:
         """Store every run that the forecasts and the decision need."""
@@ -243,12 +230,11 @@ class Study:
     def assumptions(self) -> pd.DataFrame:
         """Every setting in force, with its value and unit."""
         decision, in_force = self.settings.decision, dict[str, Any](members=len(self.parameters()))
-        if not self.has("aquifer") or (
-            decision.alternatives and "extra_years" not in decision.model_fields_set
-        ):
+        site = self.unknowns.prior and self.unknowns.prior.site
+        if not site or (decision.alternatives and "extra_years" not in decision.model_fields_set):
             in_force["decision.extra_years"] = None
         in_force |= {f"decision.{price}": None for price in ("credit", "cost", "penalty") if decision.value}
-        for name, own in random_fields(self.site.median.prior).items() if self.has("aquifer") else ():
+        for name, own in random_fields(site.median.prior).items() if site else ():
             key = "caprock" if name == "top" else name
             if getattr(self.settings.prior, key).length is None:
                 in_force[f"prior.{key}.length"] = own.length or round(lengths(self.site, name, own)[0])
@@ -263,7 +249,7 @@ class Study:
     def name(self) -> str:
         """The study's name, for figures."""
         given, aquifer = self.settings.name, self.settings.aquifer
-        if self.has("aquifer") and not (aquifer.top or aquifer.formation):
+        if not (aquifer.top or aquifer.formation or "aquifer" in self.settings.unused):
             return f"{given} (synthetic aquifer)" if given else "Synthetic aquifer"
         return given or aquifer.formation or (self.path.name if self.path else "Study")
 
@@ -296,68 +282,59 @@ class Study:
     @property
     def decision_year(self) -> float | None:
         """When the decision is due: as the study says, or else when the histories or the planned injection end."""
-        return self.model.decision_year(self.settings.decision) if self.has("simulator") else None
+        return self.source.decision_year
 
     @cached_property
+    def source(self) -> Tables | Runs:
+        if self.settings.tables:
+            return Tables(self.settings, self.folder)
+        return Runs(self.settings, self.folder, self.machines)
+
+    @property
     def site(self) -> Site:
         if not self.has("aquifer"):
             raise ValueError(
                 f"This step needs belkit's simulator, but the study's runs come from {self.kind}."
             )
-        with self._saying_where_to_download():
-            return Site.read(self.settings, self.folder)
+        return cast(Site, self.source.runs.site)
 
-    @cached_property
+    @property
     def prior(self) -> Prior:
-        site = self.site if self.has("aquifer") else None
-        return Prior(
-            dict(find_uncertain(site.settings if site else self.settings.parameters)),
-            self.settings.seed,
-            site,
-        )
+        return self.source.runs.prior
 
-    @cached_property
+    @property
     def unknowns(self) -> Unknowns:
         """What differs between the members, as tables for DGSA."""
-        if not self.has("simulator"):
-            return Unknowns(self._tables[1])
-        members = range(self.settings.members)
-        if self.settings.drop_failed or "members" not in self.settings.model_fields_set:
-            members = self.prior_runs.ran()  # type: ignore[assignment]
-        return Unknowns(self.prior.table(members), self.prior)
+        return self.source.unknowns
 
-    @cached_property
+    @property
     def experiment(self) -> Experiment:
         """belkit's own forward model."""
-        experiment = Experiment.on(self.site, self.settings, self._store)
-        check_draws(experiment, self.prior, self.settings.members)
-        return experiment
+        _ = self.site  # It says so if the study has another.
+        return cast(Experiment, self.source.runs.model)
 
-    @cached_property
+    @property
     def external(self) -> ExternalModel:
         """Another simulator as the forward model."""
-        return ExternalModel.read_file(self.settings, self.folder)
+        return cast(ExternalModel, self.source.runs.model)
 
     @property
     def model(self) -> ForwardModel:
-        return self._members.model
+        return self.source.runs.members.model
 
-    @cached_property
+    @property
     def plan(self) -> Plan:
         """The instruments and forecasts. `plan.data(runs)` gives `d`, and `plan.predictions(runs)` gives `h`."""
-        with self._saying_where_to_download():
-            return Plan.of(self.settings, self.model, self.folder)
+        return self.source.plan
 
-    @cached_property
+    @property
     def grid_check(self) -> GridCheck:
         """The cells that the members run on, after trying a few members on finer ones."""
-        return GridCheck.of(self._members, self.plan.predictions_of)
+        return self.source.runs.grid_check
 
-    @cached_property
+    @property
     def simulations(self) -> Simulations:
-        if self.has("simulator"):
-            self.check()
-        return with_enough_members(self._least)
+        return self.source.runs.simulations
 
     @property
     def prior_runs(self) -> Ensemble:
@@ -368,24 +345,16 @@ class Study:
     ) -> Ensemble:
         """The runs that serve a plan: the members, or the `reference`, or the few that the grid is `checked` on."""
         if reference:
-            return self._least.reference(plan, refine)
+            return self.source.runs.first_simulations.reference(plan, refine)
         refine = refine or self.grid_check.refine
         members = self.grid_check.checked(refine) if checked else self.simulations.members
         return plan.recorded(replace(members, model=members.model.refined(refine)))
 
-    @cached_property
-    def _members(self) -> Ensemble:
-        """The one place where the forward model is chosen."""
-        if not self.has("simulator"):
-            raise ValueError("There is nothing to simulate: this study's runs come from its tables.")
-        model, settings = self.experiment if self.has("aquifer") else self.external, self.settings
-        return Ensemble(
-            model, self.prior, settings.members, self._store, self.machines, settings.drop_failed
-        ).tried()
-
     def _search(self, within: Any, count: int) -> placing.Search:
         """On the maps' own cells unless `refine` is stated, and on conditioned members if the study acts on data."""
-        members = replace(self._members, model=self.experiment.refined(self.settings.aquifer.refine or 1))
+        members = replace(
+            self.source.runs.members, model=self.experiment.refined(self.settings.aquifer.refine or 1)
+        )
         search = placing.Search.within(within, count, members, self.plan, self.settings.decision, self.folder)
         is_informed = self.has("observations") or (self.settings.rehearse and self.has("data"))
         if is_informed and self.has("unknowns"):
@@ -393,40 +362,8 @@ class Study:
             members = replace(updated, model=members.model)
         return replace(search, members=members)
 
-    @cached_property
-    def _least(self) -> Simulations:
-        """The runs before any members are added."""
-        return Simulations.of(self.settings, self.folder, self.plan, self.grid_check)
-
-    @cached_property
-    def changes(self) -> dict[str, Any]:
-        return self.model.alternatives(self.settings.decision)
-
-    @cached_property
-    def _readings(self) -> Evidence:
-        return self.simulations.evidence() if self.has("simulator") else self._tables[0]
-
-    @cached_property
-    def _tables(self) -> tuple[Evidence, pd.DataFrame]:
-        assert self.settings.tables
-        return load_tables(self.settings.tables, self.folder, self.settings.seed)
-
-    @contextmanager
-    def _saying_where_to_download(self) -> Iterator[None]:
-        try:
-            yield
-        except FileNotFoundError as error:
-            if self.settings.download and self.settings.download not in str(error):
-                raise FileNotFoundError(f"{error}\n{self.settings.download}") from None
-            raise
-
-    @property
-    def _store(self) -> Path:
-        given = self.settings.store
-        return self.folder / Path(given).expanduser() if given else store.default_folder()
-
 
 @lru_cache(maxsize=4)
 def _evidence(study: Study, level: float) -> Evidence:
     """Remembered, so that a slider recomputes only what it changes."""
-    return study._readings.at_noise_level(level)
+    return study.source.evidence.at_noise_level(level)

@@ -20,7 +20,8 @@ def with_safe_rate(
 ) -> Forecast:
     """The forecast of these questions, in which the alternatives include the rate that follows from the capacity.
 
-    That rate is simulated like any other, unless it is listed already. If its chance of a breach then proves too high, a lower one is tried.
+    That rate is simulated like any other, unless it is listed already. If its chance of a breach then proves too
+    high, a lower one is tried.
     """
     listed: Alternatives = questions["outcomes"]
     decision, model = listed.simulations.settings.decision, listed.simulations.members.model

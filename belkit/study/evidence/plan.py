@@ -75,6 +75,10 @@ class Plan:
     def capacity(self) -> Capacity | None:
         return next((each for each in self.forecasts if isinstance(each, Capacity)), None)
 
+    def offers(self, variable: str) -> bool:
+        """Whether the runs have a variable, such as "reached"."""
+        return any(variable in each.model.offers for each in self.outputs)
+
     @cached_property
     def requests(self) -> list[Request]:
         return [each.request for each in (*self.outputs, *self.maps, *self.arrivals)] + self.terms.requests

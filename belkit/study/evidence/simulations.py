@@ -160,6 +160,9 @@ class Simulated(Protocol):
     def settings(self) -> Settings: ...
 
     @property
+    def plan(self) -> Plan: ...
+
+    @property
     def simulations(self) -> Simulations: ...
 
     @property
