@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 import belkit as bk
 from belkit.study.alternatives import Alternatives
@@ -74,7 +75,7 @@ def trials(folder: Path, seed: int, truths: int) -> list[dict]:
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 200
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         table = pd.DataFrame(
             [row for seed in range(PRIORS) for row in trials(Path(scratch), seed, count // PRIORS)]
         )
