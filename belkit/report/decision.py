@@ -73,7 +73,8 @@ def risks(study: Study, advice: Advice) -> list[str]:
         and not is_forecast
         and (lost := advice.alternatives.terms.lost(advice.outcomes)[best]).any()
     ):
-        end = year_in_words(study.settings.start_date, study.model.end)
+        last = study.model.end
+        end = year_in_words(study.settings.start_date, last) if np.isfinite(last) else "the end"
         sentences.append(f"The CO₂ that has left the aquifer by {end} is {estimate(lost, 'Mt')}.")
     if not study.has("decision"):
         sentences += _near_the_cap(advice) if study.has("limits") else []

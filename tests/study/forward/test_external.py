@@ -234,3 +234,17 @@ def test_the_opm_example_conserves_co2(tmp_path):
     assert run["injected"][-1] > 0 and run["gauge"].max() > 0
     thickest = run["plume"][0].argmax(...)
     assert (run["x"][thickest["x"]], run["y"][thickest["y"]]) == (875, 625)
+
+
+@pytest.mark.slow
+def test_the_answer_names_no_year_where_each_run_has_its_own_end(folder):
+    model = (folder / "model.py").read_text() + (
+        "\n\ndef priced(member):\n    level = run(member)['level']\n"
+        "    return run(member).assign(injected=0 * level + member['rate'], leaked=level / 1e5)\n"
+    )
+    (folder / "model.py").write_text(model)
+    alternatives = [{"parameters": {"rate": 9}}]
+    study = bk.Study.load(
+        folder, members=30, simulator="model.py:priced", decision={"alternatives": alternatives}
+    )
+    assert "left the aquifer by the end is" in " ".join(bk.report.answer(study))
