@@ -101,7 +101,7 @@ class Advice:
         posterior = None if self.forecast.method == PRIOR else lambda: self.outcomes
         return unresolved(self.alternatives, self.prices, posterior)
 
-    @property
+    @cached_property
     def before(self) -> "Advice":
         """The advice before the data."""
         return replace(self, forecast=prior(self.forecast.evidence, self.forecast.questions))

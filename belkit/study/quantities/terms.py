@@ -31,7 +31,8 @@ class Limit:
 
     def of(self, outcomes: Any) -> Any:
         """The limited value, from outcomes by measure."""
-        return sum(outcomes[measure] for measure in self.measures)
+        first, *others = (outcomes[measure] for measure in self.measures)
+        return sum(others, first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,9 @@ class Terms:
 
     def lost(self, outcomes: pd.DataFrame) -> pd.DataFrame:
         """Mt (samples, alternatives) that leave over the boundary or up a legacy well."""
-        return np.minimum(sum(outcomes[name] for name in self.escapes), outcomes["injected"])
+        injected = outcomes["injected"]
+        escaped = sum(outcomes[name].to_numpy() for name in self.escapes)
+        return _like(injected, np.minimum(escaped, injected.to_numpy()))
 
     def value(self, decision: DecisionSettings, outcomes: pd.DataFrame) -> pd.DataFrame:
         """Million EUR: a credit on what stays, less a cost on what was injected and a penalty on what leaks.
@@ -123,5 +126,13 @@ class Terms:
             return outcomes[decision.value]
         if not self.escapes:
             return outcomes[next(iter(self.measures))] * 0
-        injected, lost = outcomes["injected"], self.lost(outcomes)
-        return decision.credit * (injected - lost) - decision.cost * injected - decision.penalty * lost
+        frame = self.lost(outcomes)
+        injected, lost = outcomes["injected"].to_numpy(), frame.to_numpy()
+        return _like(
+            frame, decision.credit * (injected - lost) - decision.cost * injected - decision.penalty * lost
+        )
+
+
+def _like(labelled: Any, values: np.ndarray) -> Any:
+    """The values with a frame's or series' labels. Sums on bare arrays keep the sliders quick."""
+    return type(labelled)(values, *labelled.axes, copy=False)

@@ -239,7 +239,7 @@ def test_the_opm_example_conserves_co2(tmp_path):
 @pytest.mark.slow
 def test_the_answer_names_no_year_where_each_run_has_its_own_end(folder):
     model = (folder / "model.py").read_text() + (
-        "\n\ndef priced(member):\n    level = run(member)['level']\n"
+        "\n\ndef priced(member):\n    level = run(member)['level'].drop_attrs()\n"
         "    return run(member).assign(injected=0 * level + member['rate'], leaked=level / 1e5)\n"
     )
     (folder / "model.py").write_text(model)
