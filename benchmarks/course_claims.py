@@ -23,7 +23,8 @@ def check(example: str, folder: Path, overrides: dict[str, str]) -> None:
     if example == "sleipner":
         shutil.copytree(Path(os.environ["BELKIT_REFERENCE_DATA"], "sleipner"), folder / "data")
     study = bk.Study.load(folder, **overrides)
-    for path in course(study.path):
+    extras = sorted(folder.glob("notebooks/extras/*.ipynb")) if example == "anticline" else []
+    for path in [*course(study.path), *extras]:
         if applies(path, study):
             done = run_notebook(path, study.path, draw=True, overrides=overrides)
             check_prompts(done)

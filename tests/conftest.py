@@ -11,12 +11,12 @@ settings.load_profile("quick")
 
 
 def pytest_collection_modifyitems(items):
-    """The longest tests go first, so that no worker is left to finish one alone."""
-    items.sort(
-        key=lambda item: (
-            item.path.stem not in ("test_batch", "test_browser", "test_notebooks", "test_sleipner")
-        )
-    )
+    """The longest tests go first, so that no worker is left to finish one alone.
+
+    The second worker starts halfway, among tests that need no simulator, while the first one compiles it.
+    """
+    longest = "test_batch", "test_browser", "test_notebooks", "test_sleipner"
+    items.sort(key=lambda item: (item.path.stem not in longest, item.path.parent.name in ("io", "stats")))
 
 
 @pytest.fixture(scope="session", autouse=True)

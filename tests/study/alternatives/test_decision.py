@@ -119,7 +119,7 @@ def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_
     )
     study = bk.Study.load(small_study("", decision))
     at_the_end = study.ensemble()["overpressure"].sel(survey=16, x=5500, y=9500) / 1e6
-    highest = study.decide().alternatives.outcomes["highest gauge"]
+    highest = study.decide("prior").alternatives.outcomes["highest gauge"]
     assert study.evidence().h.max(axis=None) < 0.2 < at_the_end.min()
     often = gauge_run(study, 3, 5500, 9500, np.geomspace(0.01, 16, 500))
     assert highest["as planned"][3] == pytest.approx(often.max(), rel=5e-3)
@@ -129,7 +129,7 @@ def test_a_limit_holds_at_the_end_of_injection_even_if_the_forecasts_times_skip_
 @pytest.mark.slow
 def test_a_limit_on_a_late_forecast_is_not_judged_during_injection(small_study):
     gauge = '[[forecasts]]\nquantity = "pressure"\ntimes = [100]\n[decision]\nlimits = { pressure = 0.2 }'
-    advice = bk.Study.load(small_study("", gauge)).decide()
+    advice = bk.Study.load(small_study("", gauge)).decide("prior")
     highest = advice.alternatives.outcomes["highest pressure", "close"]
     np.testing.assert_array_equal(highest, advice.forecast.evidence.h.iloc[:, 0])
 
@@ -137,7 +137,7 @@ def test_a_limit_on_a_late_forecast_is_not_judged_during_injection(small_study):
 @pytest.mark.slow
 def test_longer_injection_never_looks_safer_at_a_gauge(small_study):
     gauge = '[[forecasts]]\nquantity = "pressure"\ntimes = [0.1, 100]\n[decision]\nlimits = { pressure = 1 }'
-    highest = bk.Study.load(small_study("", gauge)).decide().alternatives.outcomes["highest pressure"]
+    highest = bk.Study.load(small_study("", gauge)).decide("prior").alternatives.outcomes["highest pressure"]
     assert highest.ge(0.99 * highest["close"], axis=0).all(axis=None)
 
 
@@ -146,7 +146,7 @@ def test_a_limit_covers_every_forecast_of_its_name_and_a_rate_that_falls(small_s
     gauges = "".join(f'[[forecasts]]\nquantity = "pressure"\nx = {x}\ny = 9500\n' for x in (6500, 500))
     path = small_study("", gauges + "[decision]\nextra_years = []\nlimits = { pressure = 1 }")
     study = bk.Study.load(path, **{"wells.1.rate": [5, 0.5], "wells.1.years": [7.5, 8.5]})
-    highest = study.decide().alternatives.outcomes["highest pressure", "as planned"]
+    highest = study.decide("prior").alternatives.outcomes["highest pressure", "as planned"]
     often = gauge_run(study, 3, 6500, 9500, np.geomspace(0.01, 7.5, 500))
     assert highest[3] == pytest.approx(often.max(), rel=5e-3)
     assert (highest > 3 * study.evidence().h.max(axis=1)).all()

@@ -101,14 +101,13 @@ def test_any_change_to_the_models_code_changes_the_store(small_study, monkeypatc
         Path(bk.__file__).parent,
         set(),
     )
-    model = replace(study.experiment, change=Change(8, 1, 5))
+    model, prior = replace(study.experiment, change=Change(8, 1, 5)), study.prior
     sys.setprofile(lambda frame, *_: ran.add(Path(frame.f_code.co_filename)))
     try:
-        model.run(study.member(0))
+        model.run(prior.member(prior.gaussian(0)))
     finally:
         sys.setprofile(None)
     ran = {path for path in ran if path.is_relative_to(package)} - {
-        package / "study/study.py",
         package / "study/forward/recording.py",
     }
     assert len(ran) > 10
