@@ -53,7 +53,7 @@ class Simulations:
     def reference(self, plan: Plan, refine: int | None = None) -> Ensemble:
         """The member that plays the truth, by default on the members' own cells."""
         model = self.members.model.refined(refine or self.grid_check.refine)
-        return replace(self.members, model=model).recording(plan.requests, bool(plan.forecasts)).reference()
+        return replace(self.members, model=model).reference(plan.requests, bool(plan.forecasts))
 
     def data(self, members: Ensemble, columns: pd.Index) -> pd.DataFrame:
         """These values of any members' data, with the grid's error if the observations are real."""

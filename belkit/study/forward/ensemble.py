@@ -80,11 +80,14 @@ class Ensemble:
         model = self.model.tried(lambda trial: replace(self, model=trial).reference().open(as_maps=False))
         return replace(self, model=model)
 
-    def reference(self) -> "Ensemble":
-        """One more member, outside the ensemble. If it fails and may be dropped, the next takes its place."""
+    def reference(self, requests: Sequence[Request] = (), usual: bool = True) -> "Ensemble":
+        """One more member, outside the ensemble. If it fails and may be dropped, the next takes its place.
+
+        It finds its own recording: the others' may hold more than it could be asked for.
+        """
         for number in REFERENCES:
             runs = Ensemble(self.model, self.prior, 1, self.root, self.machines, self.drop_failed, number)
-            runs = replace(runs, title="the reference member")
+            runs = replace(runs, title="the reference member").recording(requests, usual)
             if not (self.drop_failed and runs._try_all()):
                 break
         return runs

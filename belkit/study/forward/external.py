@@ -113,11 +113,10 @@ class ExternalModel(ForwardModel):
         return values if request.since is None else values.reshape(len(values), -1).max(axis=1, keepdims=True)
 
     def keeping(self, requests: Sequence[Request], usual: bool, stored: Sequence[tuple[Any, bool]]) -> Self:
-        assert self.like is not None
+        # A bad time is an error before the long wait.
         for request in requests:
-            self.read(
-                request, self.like.expand_dims("member")
-            )  # A bad time is an error before the long wait.
+            assert self.like is not None
+            self.read(request, self.like.expand_dims("member"))
         return self
 
     def tried(self, run_reference: Callable[[ForwardModel], xr.Dataset]) -> Self:

@@ -88,7 +88,7 @@ def check_capacity(output: Capacity, members: Ensemble) -> None:
         raise ValueError(
             "capacity scales the planned rates, but the wells have only a history. Give a rate and years."
         )
-    reference = members.recording([output.request], usual=False).reference()
+    reference = members.reference([output.request], usual=False)
     if output.values(reference.open(as_maps=False))[0, 0, 1] >= FACTORS[1]:
         raise ValueError(
             f"No limit binds even at {FACTORS[1]:,.0f} times the planned rates, so the capacity has no bound. "

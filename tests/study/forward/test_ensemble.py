@@ -261,3 +261,13 @@ def test_a_producer_that_draws_the_pressure_below_zero_is_refused(small_study):
     path = small_study(bottom="[[wells]]\nx = 2500\ny = 2500\nrate = -30\nyears = 5")
     with pytest.raises(ValueError, match="failed: Production draws the pressure below zero"):
         bk.Study.load(path, **{"aquifer.permeability": 30}).reference()
+
+
+@pytest.mark.slow
+def test_a_reference_runs_beside_stored_members_that_recorded_more(small_study):
+    gauges = [{"quantity": "pressure", "name": str(x), "x": x, "y": 9500, "times": [1]} for x in (2500, 4500)]
+    both = bk.Study.load(small_study(**BRIEF), monitoring=gauges)
+    stored = both.plan.data(both.prior_runs.open(as_maps=False))
+    one = both.replace(monitoring=gauges[:1])
+    assert one.prior_runs.folder == both.prior_runs.folder
+    assert one.evidence().d.equals(stored[["2500"]]) and one.evidence().d_obs.notna().all()
