@@ -32,7 +32,7 @@ def with_safe_rate(
     if not FACTORS[0] < factor < FACTORS[1]:
         return forecast_of(questions)
     for attempt in range(_TRIES):
-        name, change = _scaling(model, decision.year or 0.0, factor * _BACK_OFF**attempt)
+        name, change = _scaling(model, model.decision_year(decision), factor * _BACK_OFF**attempt)
         twins = [own for own, other in listed.changes.items() if _inject_alike(model, change, other)]
         alternatives = listed if twins else replace(listed, changes=listed.changes | {name: change})
         forecast = forecast_of(questions | {"outcomes": alternatives})
@@ -68,7 +68,7 @@ def _scaling(model: Experiment, year: float, factor: float) -> tuple[str, Scalin
         for years in (site.plans_start, starts)
     )
     factor = max(min(factor, 1 - (1 - factor) * planned / left), 0)
-    changes = np.unique([min(starts), *(year for well in site.wells for year in well.changes)])
+    changes = np.unique([*starts, *(year for well in site.wells for year in well.changes)])
     rates = [
         rates_at(well, changes).clip(0) * (changes >= start)
         for well, start in zip(site.wells, starts, strict=True)

@@ -230,3 +230,15 @@ def test_each_old_well_has_its_own_flows_which_raise_the_pressure_above(tmp_path
     assert co2[0] > co2[1] and brine.min() > 0 and pressures[0] > 3 * pressures[1] > 0
     np.testing.assert_allclose([co2[:2].sum(), brine[:2].sum()], [co2[2], brine[2]], atol=2e-6)
     assert co2[2] == pytest.approx(study.reference()["well_leaked"].sel(time=20).item())
+
+
+@pytest.mark.slow
+def test_the_safe_rate_leaves_every_wells_past_alone(tmp_path):
+    (tmp_path / "rates.csv").write_text("year,rate [Mt/yr]\n0,1\n2,0")
+    wells = [well(1500, 1500, 1, 2, history="rates.csv"), well(2500, 2500, 0.1, 4)]
+    rock = {"permeability": {"uniform": [150, 200]}, "beyond": 0}
+    study = plane(tmp_path, 4000, 4000, 1000, rock=rock, migration_years=1, wells=wells, forecasts=[CAPACITY])
+    advice = study.decide()
+    changed = advice.alternatives.changes[advice.best].apply(study.wells)
+    assert [each.injected(np.array([2.0])).item() for each in changed] == pytest.approx([2, 0.2])
+    assert sum(each.rate_at(3) for each in changed) == pytest.approx(float(advice.best.split()[4]))
