@@ -1,6 +1,6 @@
 """A permit's numbers: the cost of a capacity, the search for wells beside an exhaustive one, and a gauge above.
 
-python benchmarks/permit.py capacity | exhaustive | anticline | above
+python benchmarks/permit.py capacity | exhaustive | anticline | above | scale
 """
 
 import sys
@@ -102,6 +102,53 @@ def above() -> None:
             "coverage",
             check.coverage().round(2),
         )
+
+
+def scale() -> None:
+    """Seconds for each step on a faulted slope: at the usual size, and with ten times the members or the cells."""
+    licence = [[3000, 3000], [11000, 3000], [11000, 9000], [3000, 9000]]
+    sections = {
+        "rock": {"permeability": {"lognormal": [150, 0.4]}},
+        "store": "store",
+        "rehearse": True,
+        "wells": [well(6100, 6100, 0.6, 15, name="A", history="rates.csv")],
+        "faults": [{"line": [[12000, 0], [11500, 12000]], "multiplier": 0.02}],
+        "legacy_wells": [{"x": 8100, "y": 6100, "permeability": {"loguniform": [10, 3000]}}],
+        "monitoring": [{"quantity": "well_pressure", "name": "gauge", "every": 1 / 12, "noise": 0.02}],
+        "forecasts": [
+            {"quantity": "mass_outside", "name": "outside", "polygon": licence},
+            {"quantity": "capacity"},
+            {"quantity": "area_of_review", "threshold": 0.5},
+        ],
+        "decision": {"alternatives": [{"rate": 1.2}], "limits": {"outside": 1}},
+    }
+    for members, cell in (200, 800), (2000, 800), (200, 250):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "rates.csv").write_text("year,rate [Mt/yr]\n0,0.4\n1,0.55\n3,0")
+            study = plane(Path(folder), 16000, 12000, cell, members=members, **sections)
+            print(
+                f"{members} members, {study.aquifer.inside.sum()} cells:",
+                _timed_steps(study, folder),
+                flush=True,
+            )
+
+
+def _timed_steps(study, folder: str) -> dict[str, float]:
+    again, taken = study.replace(), {}
+    steps = {
+        "simulate": study.simulate,
+        "forecast": again.forecast,
+        "decide": again.decide,
+        "answer": lambda: bk.report.answer(again),
+        "another price": lambda: bk.report.answer(again, again.decide().at(penalty=150)),
+        "conformance": lambda: bk.conformance(again.evidence()),
+        "export": lambda: bk.report.export(again, [again.forecast()], Path(folder, "out")),
+    }
+    for name, step in steps.items():
+        start = time.perf_counter()
+        step()
+        taken[name] = round(time.perf_counter() - start, 2)
+    return taken
 
 
 if __name__ == "__main__":

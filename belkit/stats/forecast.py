@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from belkit.stats.falsification import falsify
 from belkit.stats.folds import originals
@@ -114,7 +115,8 @@ class Forecaster:
         for rows in alike.values():
             seen = ~np.isnan(observed[rows[0]])
             model = self if np.array_equal(seen, self._data.seen) else copy.copy(self)._fit_on(seen)
-            model._fill(samples, np.array(rows), model._data.scores(observed[rows]))
+            with threadpool_limits(1):
+                model._fill(samples, np.array(rows), model._data.scores(observed[rows]))
         samples[..., self._h.outside] = np.nan
         self.falsified_ = falsify(self._d, observed[0], self._noise, self.seed).falsified if single else None
         if self.falsified_:
@@ -133,10 +135,11 @@ class Forecaster:
     def _fit_on(self, seen: np.ndarray) -> Self:
         # More than a chain's `variance` is kept, since each of its folds picks components from among these.
         variance = 1 - (1 - getattr(self, "variance", 1)) / 10
-        self._data = Reduced.of(self._d.values, self._noise, seen, variance)
-        self._learn(
-            self._data.members, np.ascontiguousarray(self._h.values), np.random.default_rng([self.seed, 1])
-        )
+        # On matrices of this size, BLAS threads take longer than one, and their rounding would change the samples.
+        with threadpool_limits(1):
+            self._data = Reduced.of(self._d.values, self._noise, seen, variance)
+            h, rng = np.ascontiguousarray(self._h.values), np.random.default_rng([self.seed, 1])
+            self._learn(self._data.members, h, rng)
         return self
 
     def _observations(self, d_obs: Any) -> tuple[np.ndarray, bool]:
