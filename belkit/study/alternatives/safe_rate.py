@@ -9,8 +9,9 @@ import numpy as np
 from belkit.study.alternatives import Alternatives
 from belkit.study.forecasts.forecast import Forecast, Question
 from belkit.study.forward.experiment import Experiment
-from belkit.study.forward.schedules import Scaling, rates_at
+from belkit.study.forward.schedules import Scaling
 from belkit.study.quantities.capacity import FACTORS
+from belkit.study.settings.dates import on_the_clock
 
 _TRIES, _BACK_OFF = 4, 0.95
 
@@ -68,9 +69,10 @@ def _scaling(model: Experiment, year: float, factor: float) -> tuple[str, Scalin
         for years in (site.plans_start, starts)
     )
     factor = max(min(factor, 1 - (1 - factor) * planned / left), 0)
-    changes = np.unique([*starts, *(year for well in site.wells for year in well.changes)])
+    changes = on_the_clock([*starts, *(year for well in site.wells for year in well.changes)])
+    middles = (changes[:-1] + changes[1:]) / 2
     rates = [
-        rates_at(well, changes).clip(0) * (changes >= start)
+        well.rate_at(middles).clip(0) * (middles > start)
         for well, start in zip(site.wells, starts, strict=True)
     ]
     peak = np.sum(rates, axis=0).max()

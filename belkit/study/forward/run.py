@@ -12,7 +12,7 @@ from belkit.flow.fluids import Fluids
 from belkit.flow.wells import Well
 from belkit.study.forward.model import Request
 from belkit.study.forward.recording import SERIES, Recording
-from belkit.study.forward.schedules import Scaling, rates_at
+from belkit.study.forward.schedules import Scaling
 from belkit.study.prior.site import Site
 from belkit.study.settings.dates import on_the_clock
 
@@ -118,10 +118,16 @@ class Run:
         return sorted({point for each in self._all_requests if name in each.names for point in each.points})
 
     @cached_property
+    def _total_rates(self) -> tuple[np.ndarray, np.ndarray]:
+        """Year 0 and those in which any rate changes, and the wells' total rate from each on."""
+        changes = np.unique([0, *(year for well in self.wells for year in well.changes)])
+        return changes, np.sum([well.rate_at(changes) for well in self.wells], axis=0)
+
+    @cached_property
     def _looks(self) -> np.ndarray:
         """Years close enough together to find any quantity's highest value. Pressures peak where a rate falls."""
-        changes = np.unique([0, *(year for well in self.wells for year in well.changes)])
-        stop, total = changes[-1] or 1.0, np.sum([rates_at(well, changes) for well in self.wells], axis=0)
+        changes, total = self._total_rates
+        stop = changes[-1] or 1.0
         after_highest_rates = changes[1:][np.argsort(-total[:-1], kind="stable")[: 2 * _LOOKS]]
         later = stop + stop / (4 * _LOOKS) * _GROWTH ** np.arange(200)
         return np.concatenate([np.linspace(0, stop, _LOOKS + 1), after_highest_rates, later])
@@ -129,9 +135,8 @@ class Run:
     @cached_property
     def _early_looks(self) -> np.ndarray:
         """Near a well, pressure also peaks soon after the rate rises, until the CO2 has eased the flow."""
-        changes = np.unique([0, *(year for well in self.wells for year in well.changes)])
-        rises = np.diff(np.sum([rates_at(well, changes) for well in self.wells], axis=0), prepend=0)
-        largest = changes[np.argsort(-rises, kind="stable")[:3]]
+        changes, total = self._total_rates
+        largest = changes[np.argsort(-np.diff(total, prepend=0), kind="stable")[:3]]
         return np.add.outer(largest, np.geomspace(1e-3, 3, _LOOKS)).ravel()
 
     @cached_property

@@ -38,7 +38,7 @@ class Change:
         edges = np.unique([0, year, end, *np.concatenate([_edges(well) for well in wells])])
         edges = edges[edges <= max(end, year)] if max(end, year) else np.zeros(2)
         starts, middles = edges[:-1], np.minimum((edges[:-1] + edges[1:]) / 2, planned_end - 1e-6)
-        rates = np.array([rates_at(well, middles) for well in wells])
+        rates = np.array([well.rate_at(middles) for well in wells])
         rates[:, (starts >= planned_end) & (starts < year)] = 0  # A member's plan may end early.
         total = np.maximum(rates, 0).sum(axis=0)
         injecting = (starts >= year) & (total > 0)
@@ -76,7 +76,7 @@ class Layout:
     def apply(self, wells: tuple[Well, ...]) -> tuple[Well, ...]:
         """The old wells, and then the new. Those take the names of injectors that are left with nothing."""
         edges = np.unique([0, self.year, *np.concatenate([_edges(well) for well in wells])])
-        rates = np.array([rates_at(well, edges[:-1]) for well in wells])
+        rates = np.array([well.rate_at((edges[:-1] + edges[1:]) / 2) for well in wells])
         moved = rates.clip(0) * (edges[:-1] >= self.year)
         old = [_run_at(well, own, edges) for well, own in zip(wells, rates - moved, strict=True)]
         injectors = [well for well in wells if np.max(well.rate) > 0]
@@ -106,17 +106,11 @@ class Scaling:
         for well, year in zip(wells, chain(self.years, repeat(0.0)), strict=False):
             edges = np.unique([0, year, *_edges(well)])
             middles = (edges[:-1] + edges[1:]) / 2
-            rates = rates_at(well, middles)
+            rates = well.rate_at(middles)
             scaled.append(
                 _run_at(well, np.where((middles > year) & (rates > 0), self.factor, 1) * rates, edges)
             )
         return tuple(scaled)
-
-
-def rates_at(well: Well, years: np.ndarray) -> np.ndarray:
-    """The Mt a year that hold from each of these years on."""
-    rates = np.concatenate([[0], np.atleast_1d(well.rate), [0]])
-    return rates[np.searchsorted(_edges(well), years, side="right")]
 
 
 def decision_year(site: Site, decision: DecisionSettings) -> float:
@@ -169,7 +163,7 @@ def _name_of(alternative: AlternativeSettings) -> str:
 
 
 def _edges(well: Well) -> np.ndarray:
-    return np.round(well.start + np.cumsum([0, *np.atleast_1d(well.years)]), 9)
+    return np.round(well.schedule[0], 9)
 
 
 def _run_at(well: Well, rates: np.ndarray, edges: np.ndarray) -> Well:

@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import exp1
 
 import belkit as bk
+from belkit.study.alternatives import safe_rate
 from belkit.study.quantities.capacity import largest_factor
 from belkit.study.quantities.catalogue import review_threshold
 
@@ -242,3 +243,11 @@ def test_the_safe_rate_leaves_every_wells_past_alone(tmp_path):
     changed = advice.alternatives.changes[advice.best].apply(study.wells)
     assert [each.injected(np.array([2.0])).item() for each in changed] == pytest.approx([2, 0.2])
     assert sum(each.rate_at(3) for each in changed) == pytest.approx(float(advice.best.split()[4]))
+
+
+@pytest.mark.parametrize("months", [4, 5])
+def test_the_safe_rate_is_named_after_the_plan_wherever_the_history_ends(tmp_path, months):
+    (tmp_path / "rates.csv").write_text(f"year,rate [Mt/yr]\n0,3\n{months / 12},0")
+    study = plane(tmp_path, 4000, 4000, 1000, wells=[well(1500, 1500, 1, 2, history="rates.csv")])
+    name, change = safe_rate._scaling(study.experiment, study.decision_year, 0.5)
+    assert name == "the highest safe rate, 0.5 Mt a year" and change.apply(study.wells)[0].rate_at(1) == 0.5
